@@ -1,0 +1,119 @@
+"""Augmentation of whole batches (N, C, H, W), with a separate draw for each image."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Generator, Tensor
+
+
+@dataclass
+class Augment:
+    """What to do to training images.
+
+    Args:
+        flip: Mirror half of the images.
+        crop: Pad by this many pixels, then cut the image's size back out at a random place.
+        crop_fill: What the padding holds.
+        scale: Stretch each axis by a factor within 1 ± scale.
+        shear: Apply an x-shear, a y-shear or a rotation (radians), by an amount within ± shear.
+        shift: Move the image on its canvas by up to this many whole pixels on each axis.
+        colour: Standard deviations, on the 0-255 scale, of each channel's offset, contrast, x slope and y slope.
+        plain_last_epochs: Switch augmentation off for this many epochs at the end.
+    """
+
+    flip: bool = False
+    crop: int = 0
+    crop_fill: Literal["zeros", "reflect"] = "zeros"
+    scale: float = 0.0
+    shear: float = 0.0
+    shift: int = 0
+    colour: tuple[float, float, float, float] | None = None
+    plain_last_epochs: int = 0
+
+    def check(self, size: tuple[int, int]) -> None:
+        limits = {"crop": min(size), "scale": 1, "shear": 1, "shift": 512, "plain_last_epochs": math.inf}
+        for name, limit in limits.items():
+            if not 0 <= getattr(self, name) < limit:
+                raise ValueError(f"augment.{name} must be at least 0 and below {limit}, not {getattr(self, name)}")
+
+    def _warped_size(self, height: int, width: int) -> tuple[int, int]:
+        """Holds any warp of the image, with the half pixel that interpolation adds on each side."""
+        if not (self.scale or self.shear):
+            return height, width
+
+        def grown(side: int, other: int) -> int:
+            return side + 2 * math.ceil(((1 + self.scale) * (side + 1 + self.shear * (other + 1)) - 1 - side) / 2)
+
+        return grown(height, width), grown(width, height)
+
+    def canvas(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The smallest canvas on which no warp or shift crops the image."""
+        height, width = self._warped_size(*size)
+        return height + 2 * self.shift, width + 2 * self.shift
+
+    def recolour(self, x: Tensor, generator: Generator) -> Tensor:
+        """Graham's colour distortion, on raw values from 0 to 255."""
+        if self.colour is None:
+            return x
+        draws = torch.randn(4, *x.shape[:2], 1, 1, generator=generator, device=x.device)
+        offset, contrast, x_slope, y_slope = (draw * sigma for draw, sigma in zip(draws, self.colour, strict=True))
+        rows, columns = (_centred(side, x.device) for side in x.shape[2:])
+        ramp = (offset - 128 * contrast + y_slope * rows[:, None]) + x_slope * columns
+        return ramp.addcmul_(x, 1 + contrast).clamp_(0, 255)
+
+    def move(self, x: Tensor, canvas: tuple[int, int], generator: Generator) -> Tensor:
+        """The geometric steps, on preprocessed images, whose background is 0."""
+        if self.flip:
+            mirrored = torch.rand(len(x), 1, 1, 1, generator=generator, device=x.device) < 0.5
+            x = torch.where(mirrored, x.flip(3), x)
+        if self.crop:
+            padded = F.pad(x, [self.crop] * 4, mode="constant" if self.crop_fill == "zeros" else "reflect")
+            windows, where = _random_windows(padded, x.shape[2:], self.crop, generator)
+            x = windows[where]
+        if self.scale or self.shear:
+            x = warp(x, self.draw_matrices(len(x), generator), self._warped_size(*x.shape[2:]))
+        if not self.shift:
+            return centre(x, canvas)
+        out = x.new_zeros(*x.shape[:2], *canvas)
+        windows, where = _random_windows(out, x.shape[2:], self.shift, generator)
+        windows[where] = x
+        return out
+
+    def draw_matrices(self, count: int, generator: Generator) -> Tensor:
+        """(count, 2, 2) maps of (x, y): a stretch, then one of x-shear, y-shear and rotation."""
+        draws = torch.rand(4, count, generator=generator, device=generator.device)
+        stretch, amount = 1 + self.scale * (2 * draws[:2] - 1), self.shear * (2 * draws[2] - 1)
+        x_shear, rotation = draws[3] < 1 / 3, draws[3] >= 2 / 3
+        diagonal = torch.where(rotation, amount.cos(), 1)
+        upper = torch.where(rotation, -amount.sin(), amount * x_shear)
+        lower = torch.where(rotation, amount.sin(), amount * ~x_shear)
+        return torch.stack([diagonal, upper, lower, diagonal], dim=1).view(-1, 2, 2) * stretch.T[:, None, :]
+
+
+def _centred(side: int, device: torch.device) -> Tensor:
+    return torch.arange(side, device=device) - (side - 1) / 2
+
+
+def _random_windows(x: Tensor, size: torch.Size, reach: int, generator: Generator) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """A view of every window of `size` in x, and for each image the index of one within `reach` of the centre."""
+    windows = x.unfold(2, size[0], 1).unfold(3, size[1], 1).permute(0, 2, 3, 1, 4, 5)  # (N, top, left, C, H, W)
+    down, right = torch.randint(-reach, reach + 1, (2, len(x)), generator=generator, device=x.device)
+    top, left = ((count - 1) // 2 for count in windows.shape[1:3])
+    return windows, (torch.arange(len(x), device=x.device), top + down, left + right)
+
+
+def warp(x: Tensor, matrices: Tensor, size: tuple[int, int]) -> Tensor:
+    """Move each image by its matrix about its centre, bilinearly, onto zeros of `size`."""
+    a, b, c, d = matrices.flatten(1).T[..., None, None]
+    rows, columns = _centred(size[0], x.device)[:, None], _centred(size[1], x.device)
+    y_unit, x_unit = (2 / (side * (a * d - b * c)) for side in x.shape[2:])  # grid_sample spans -1 to 1
+    grid = torch.stack([d * x_unit * columns - b * x_unit * rows, a * y_unit * rows - c * y_unit * columns], dim=3)
+    return F.grid_sample(x, grid, align_corners=False)
+
+
+def centre(x: Tensor, canvas: tuple[int, int]) -> Tensor:
+    rows, columns = canvas[0] - x.shape[2], canvas[1] - x.shape[3]
+    return F.pad(x, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)) if rows or columns else x

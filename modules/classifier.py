@@ -1,0 +1,161 @@
+"""The base of every net: the training step, the optimiser and the ensemble test step."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from lightning.pytorch import LightningModule
+from lightning.pytorch.trainer.states import TrainerFn
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from modules.ensemble import MAX_PASSES, Average, Ensemble, is_random
+from modules.layers.draws import derive_seed, seed_global_generators
+from modules.metrics import EnsembleReport
+from modules.optim import MaxoutSchedule
+
+
+def require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not value > 0:
+            raise ValueError(f"{name} must be above 0, not {value}")
+
+
+class Classifier(LightningModule):
+    """Trains and tests `self.net`, which maps images (N, C, H, W) to logits (N, classes).
+
+    A batch starts with (images, labels). It may also have `weight`, its share of a global batch, and `positions`.
+
+    Args:
+        image_shape: Channels, height and width. The command line takes it from the data.
+        num_classes: The command line takes it from the data.
+        seed: Seeds the random draws of training and of the ensemble.
+        optimizer: An optimiser class with its arguments.
+        lr_scheduler: A scheduler class with its arguments.
+        lr_interval: When torch's schedulers step. Those in `modules.optim` always step with the optimiser.
+        test_passes: The ensemble's size in `test` and `validate`. A net with nothing random runs one pass.
+        val_passes: The ensemble's size for validation during `fit`.
+        test_average: The mean or geometric mean of the probabilities, or a majority vote.
+        test_flip: Also evaluate each image's mirror.
+        test_shift: Also evaluate each image moved diagonally by this many pixels, both ways.
+    """
+
+    family: ClassVar[str] = "custom"
+    net: nn.Module
+
+    def __init__(
+        self,
+        image_shape: tuple[int, int, int],
+        num_classes: int,
+        seed: int = 0,
+        optimizer: Callable[[Iterable], Optimizer] = torch.optim.AdamW,
+        lr_scheduler: Callable[[Optimizer], LRScheduler] | None = None,
+        lr_interval: Literal["epoch", "step"] = "epoch",
+        test_passes: int = 12,
+        val_passes: int = 1,
+        test_average: Average = "mean",
+        test_flip: bool = False,
+        test_shift: int = 0,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(ignore=["optimizer", "lr_scheduler", "net"], logger=False)
+        for name, passes in ("test_passes", test_passes), ("val_passes", val_passes):
+            if not 1 <= passes <= MAX_PASSES:
+                raise ValueError(f"{name} must be from 1 to {MAX_PASSES}, not {passes}")
+        if not 0 <= test_shift < min(image_shape[1:]):
+            raise ValueError(f"test_shift must be at least 0 and smaller than the image, not {test_shift}")
+        self.image_shape, self.num_classes, self.seed = image_shape, num_classes, seed
+        self.make_optimizer, self.make_scheduler, self.lr_interval = optimizer, lr_scheduler, lr_interval
+        self.test_passes, self.val_passes = test_passes, val_passes
+        self.test_average, self.test_flip, self.test_shift = test_average, test_flip, test_shift
+        self.report: dict[str, Any] = {}  # the latest evaluation's figures
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.net(images)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(p.numel() for p in self.parameters())
+
+    # Training
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """A step's draws depend on nothing before it, so neither validation nor a restart changes training."""
+        seed_global_generators(derive_seed(self.seed, self.global_rank, self.current_epoch, batch_idx, 1), self.device)
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        return F.cross_entropy(self(batch[0]).float(), batch[1]) * getattr(batch, "weight", 1.0)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """A group's `lr_scale` multiplies the optimiser's learning rate."""
+        return [{"params": list(self.parameters())}]
+
+    def configure_optimizers(self) -> Any:
+        optimizer = self.make_optimizer(self.parameter_groups())
+        self._total_steps = self.trainer.estimated_stepping_batches
+        for group in optimizer.param_groups:
+            group["lr"] *= group.setdefault("lr_scale", 1.0)
+            group["total_steps"] = self._total_steps
+        if self.make_scheduler is None:
+            return optimizer
+        scheduler = self.make_scheduler(optimizer)
+        config = {"scheduler": scheduler, "interval": getattr(scheduler, "interval", self.lr_interval)}
+        if isinstance(scheduler, ReduceLROnPlateau):  # at each epoch's last step, so that its checkpoint has the change
+            monitor = getattr(scheduler, "monitor", "val/nll")
+            config |= {"interval": "step", "frequency": self.trainer.num_training_batches, "monitor": monitor}
+        return {"optimizer": optimizer, "lr_scheduler": config}
+
+    def on_train_start(self) -> None:
+        for group in self.trainer.optimizers[0].param_groups:  # a checkpoint may come from a shorter run
+            group["total_steps"] = self._total_steps
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if isinstance(scheduler, MaxoutSchedule):
+            scheduler.epochs += self.trainer.fit_loop.batch_idx + 1 == self.trainer.num_training_batches
+        super().lr_scheduler_step(scheduler, metric)
+
+    # Evaluation
+
+    def ensemble(self, passes: int) -> Ensemble:
+        """Call this in `eval()` mode."""
+        random = is_random(self.net, torch.zeros(1, *self.image_shape, device=self.device))
+        return Ensemble(passes if random else 1, self.seed, self.test_average, self.test_flip, self.test_shift)
+
+    def _start_evaluation(self) -> None:
+        fitting = self.trainer.state.fn == TrainerFn.FITTING
+        ensemble = self.ensemble(self.val_passes if fitting else self.test_passes)
+        self._evaluation = ensemble, EnsembleReport(self.num_classes, ensemble.passes).to(self.device)
+
+    def _evaluate(self, batch: Any) -> None:
+        if getattr(batch, "weight", 1.0) > 0:  # a rank whose slice is empty gets a stand-in of weight 0
+            ensemble, report = self._evaluation
+            images, labels = batch[:2]
+            report.update(ensemble(self.net, images), labels, getattr(batch, "positions", torch.full_like(labels, -1)))
+
+    def _finish_evaluation(self, prefix: str) -> None:
+        self.report = self._evaluation[1].compute()
+        if math.isnan(self.report["nll"]):
+            raise FloatingPointError(f"the net's outputs are not finite on the {prefix} split")
+        figures = {f"{prefix}/{name}": value for name, value in self.report.items() if isinstance(value, float)}
+        self.log_dict(figures | {"step": float(self.global_step), "epoch": float(self.current_epoch)})
+
+    def on_validation_epoch_start(self) -> None:
+        self._start_evaluation()
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        self._evaluate(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self._finish_evaluation("val")
+
+    def on_test_epoch_start(self) -> None:
+        self._start_evaluation()
+
+    def test_step(self, batch: Any, batch_idx: int) -> None:
+        self._evaluate(batch)
+
+    def on_test_epoch_end(self) -> None:
+        self._finish_evaluation("test")

@@ -1,0 +1,23 @@
+"""Plain `torch.nn` layers for anyone's net. Importing them does not import Lightning."""
+
+from modules.layers.draws import shared_draws
+from modules.layers.dropout import ChannelDropout, Dropout
+from modules.layers.field import CentreInField
+from modules.layers.fractional import FractionalMaxPool2d
+from modules.layers.maxout import Maxout, MaxoutConv2d, MaxoutLinear, UntiedBias, max_norm_
+from modules.layers.pooling import MaxPool2d, StochasticPool2d
+
+__all__ = [
+    "CentreInField",
+    "ChannelDropout",
+    "Dropout",
+    "FractionalMaxPool2d",
+    "MaxPool2d",
+    "Maxout",
+    "MaxoutConv2d",
+    "MaxoutLinear",
+    "StochasticPool2d",
+    "UntiedBias",
+    "max_norm_",
+    "shared_draws",
+]

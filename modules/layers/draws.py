@@ -1,0 +1,43 @@
+"""Repeatable draws for layers that stay random at test time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import nn
+
+
+def derive_seed(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+
+class RandomLayer(nn.Module):
+    """A layer whose draw `shared_draws` can fix."""
+
+    shared_seed: int | None = None
+
+    def shared_generator(self) -> torch.Generator | None:
+        """The fixed draw's source, if any. It is on the CPU, so that every device sees the same draw."""
+        return None if self.shared_seed is None else torch.Generator().manual_seed(self.shared_seed)
+
+
+@contextmanager
+def shared_draws(net: nn.Module, seed: int, index: int = 0) -> Iterator[None]:
+    """Make `net` member `index` of an ensemble: each layer's draw follows from (seed, index, layer) for all images."""
+    layers = [layer for layer in net.modules() if isinstance(layer, RandomLayer)]
+    before = [layer.shared_seed for layer in layers]
+    for position, layer in enumerate(layers):
+        layer.shared_seed = derive_seed(seed, index, position)
+    try:
+        yield
+    finally:
+        for layer, shared_seed in zip(layers, before, strict=True):
+            layer.shared_seed = shared_seed
+
+
+def seed_global_generators(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` for the CPU and the current device alone, which is cheap enough for every step."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)

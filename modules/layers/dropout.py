@@ -1,0 +1,65 @@
+"""The papers' kinds of dropout."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from modules.layers.draws import RandomLayer
+
+
+def _checked(p: float) -> float:
+    if not 0 <= p < 1:
+        raise ValueError(f"a dropout rate must be at least 0 and below 1, not {p}")
+    return p
+
+
+class Dropout(RandomLayer):
+    """Dropout of single elements.
+
+    Args:
+        p: The probability of dropping an element.
+        rescale: Multiply what is kept by 1 / (1 - p). Maxout's input dropout does not, in training or at test.
+        at_test: Keep sampling masks in `eval()`, for an ensemble over them.
+    """
+
+    def __init__(self, p: float = 0.5, rescale: bool = True, at_test: bool = False) -> None:
+        super().__init__()
+        self.p, self.rescale, self.at_test = _checked(p), rescale, at_test
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.p == 0 or not (self.training or self.at_test):
+            return x
+        scale = 1 / (1 - self.p) if self.rescale else 1.0
+        shared = self.shared_generator()
+        if shared is not None:
+            return x * (torch.rand(x.shape[1:], generator=shared) >= self.p).to(x) * scale
+        dropped = F.dropout(x, self.p)
+        return dropped if self.rescale else dropped * (1 - self.p)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, rescale={self.rescale}, at_test={self.at_test}"
+
+
+class ChannelDropout(nn.Module):
+    """Graham's dropout: a fixed number of whole channels is kept, the same for the whole batch.
+
+    Training does not rescale; evaluation multiplies by the fraction kept. Where `channels` is a multiple of 32,
+    so is the number kept.
+    """
+
+    def __init__(self, channels: int, p: float) -> None:
+        super().__init__()
+        unit = 32 if channels % 32 == 0 else 1
+        self.channels = channels
+        self.kept = unit * max(1, int(channels * (1 - _checked(p)) / unit + 0.5))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kept == self.channels:
+            return x
+        if not self.training:
+            return x * (self.kept / self.channels)
+        mask = torch.rand(self.channels, device=x.device).argsort() < self.kept
+        return x * mask.to(x.dtype).view(-1, *[1] * (x.dim() - 2))
+
+    def extra_repr(self) -> str:
+        return f"keeps {self.kept} of {self.channels}"

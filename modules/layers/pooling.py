@@ -1,0 +1,75 @@
+"""Pooling over windows: the shared operation, and the layers whose windows are regular."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from modules.kernels import runs_on_cpu_kernel
+from modules.layers.regions import Regions, regular_count, regular_regions
+
+
+def _side_by_side(x: Tensor, rows: Regions, columns: Regions) -> Tensor:
+    """Copy the windows of x (N, C, H, W) into a grid of equal, disjoint tiles."""
+    images, channels, _, width = x.shape
+    cells = rows.cells()[:, :, None] * width + columns.cells()[:, None, :]  # (N or 1, tile rows, tile columns)
+    index = cells.flatten(1)[:, :, None].expand(images, -1, channels)
+    tiles = x.permute(0, 2, 3, 1).flatten(1, 2).gather(1, index)
+    return tiles.unflatten(1, cells.shape[1:]).permute(0, 3, 1, 2)
+
+
+def max_pool_regions(x: Tensor, rows: Regions, columns: Regions) -> Tensor:
+    """The maximum of each window. NaN wins, and the first of equal values takes the gradient, as in torch."""
+    if runs_on_cpu_kernel(x):
+        from modules.kernels.max_pool import MAX_WINDOW_AREA, max_pool  # Numba loads only where it is used
+
+        if rows.widest * columns.widest <= MAX_WINDOW_AREA:
+            return max_pool(x, rows.spans, columns.spans, columns.widest)
+    return F.max_pool2d(_side_by_side(x, rows, columns), (rows.widest, columns.widest))
+
+
+class _RegularPool2d(nn.Module):
+    def __init__(self, size: int, stride: int) -> None:
+        super().__init__()
+        if not 1 <= stride <= size:
+            raise ValueError(f"a pooling stride must be from 1 to the window's size ({size}), not {stride}")
+        self.size, self.stride = size, stride
+
+    def sizes(self, height: int, width: int) -> tuple[int, ...]:
+        """The output's height and width."""
+        return tuple(regular_count(n, self.size, self.stride) for n in (height, width))
+
+    def padded(self, x: Tensor, value: float) -> Tensor:
+        """x grown at the bottom and right until the last window fits."""
+        bottom, right = (max(self.size - n, (self.size - n) % self.stride) for n in x.shape[2:])
+        return F.pad(x, (0, right, 0, bottom), value=value) if bottom or right else x
+
+    def extra_repr(self) -> str:
+        return f"size={self.size}, stride={self.stride}"
+
+
+class MaxPool2d(_RegularPool2d):
+    """`nn.MaxPool2d(size, stride, ceil_mode=True)` that also takes maps smaller than its window."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if runs_on_cpu_kernel(x):
+            rows, columns = (regular_regions(n, self.size, self.stride, x.device) for n in x.shape[2:])
+            return max_pool_regions(x, rows, columns)
+        if min(x.shape[2:]) < self.size:
+            x = self.padded(x, -torch.inf)
+        return F.max_pool2d(x, self.size, self.stride, ceil_mode=True)
+
+
+class StochasticPool2d(_RegularPool2d):
+    """Zeiler and Fergus's pooling: training picks a cell with probability proportional to its value, and
+    evaluation returns the expectation. Negative values count as zero.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        cells = self.padded(x, 0).relu().unfold(2, self.size, self.stride).unfold(3, self.size, self.stride)
+        cells = cells.flatten(4).to(torch.promote_types(x.dtype, torch.float32))  # (N, C, rows, columns, size²)
+        if not self.training:
+            return (cells.square().sum(4) / cells.sum(4).clamp(min=1e-30)).to(x.dtype)
+        running = cells.detach().cumsum(4)
+        point = running[..., -1:] * (1 - torch.rand_like(running[..., -1:]))  # in (0, total]
+        picked = cells.gather(4, (running < point).sum(4, keepdim=True))
+        return torch.where(point.isnan(), point, picked).squeeze(4).to(x.dtype)
