@@ -22,6 +22,7 @@ def keep_freed_memory() -> None:
 
 def set_up() -> None:
     keep_freed_memory()
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks Linux for huge pages
     for number in STOP_SIGNALS:  # as process 1 of a container, a signal with no handler would be ignored
         signal.signal(number, lambda received, _: sys.exit(128 + received))
 

@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from modules.classifier import require_positive
-from modules.layers import Dropout
+from modules.layers import Conv2d, Dropout
 from modules.parts import Activation, PaperNet, Pooling
 
 # Each phase's 3x3 convolutions, in multiples of `width`.
@@ -47,7 +47,7 @@ class DCTINet(PaperNet):
         for phase, (multiples, rate) in enumerate(zip(PHASES, dropout, strict=True), start=1):
             for n, multiple in enumerate(multiples, start=1):
                 filters = self.filters(width * multiple, pieces)
-                conv = nn.Conv2d(channels, filters, 3, padding=1, bias=False)  # batch norm cancels a bias
+                conv = Conv2d(channels, filters, 3, padding=1, bias=False)  # batch norm cancels a bias
                 nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
                 self.net.add(
                     f"{phase}_{n}",

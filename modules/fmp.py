@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from modules.classifier import require_positive
-from modules.layers import CentreInField, ChannelDropout
+from modules.layers import CentreInField, ChannelDropout, Conv2d
 from modules.layers.regions import input_size
 from modules.parts import POOL_WINDOW, Activation, PaperNet, Pooling
 
@@ -43,16 +43,17 @@ class FMPNet(PaperNet):
         sizes = list(zip(*(self._sides(side, depth) for side in image), strict=True))  # each C2's input
         alpha = self.ratio if pooling == "fmp" else 2
 
+        self.net.sparse_input = pooling == "fmp"
         self.net.add(field=CentreInField(*sizes[0]))  # MNIST: (1, 36, 36)
         for n in range(1, depth + 3):
             units, filters = width * n, self.filters(width * n, pieces)
             if n <= depth:  # C2-FMP. MNIST: (32, 25, 25), (64, 17, 17), ... (192, 2, 2)
                 pool = self.make_pool(sizes[n - 1], output_size=sizes[n])
-                self.net.add(n, conv=_initialised(nn.Conv2d(channels, filters, 2), (2 / alpha) ** 2))
+                self.net.add(n, conv=_initialised(Conv2d(channels, filters, 2), (2 / alpha) ** 2))
                 self.net.add(n, **self.activate_and_pool(pieces, pool))
             else:  # C2, then C1. MNIST: (224, 1, 1), (256, 1, 1)
                 kernel = 2 if n == depth + 1 else 1
-                self.net.add(n, conv=_initialised(nn.Conv2d(channels, filters, kernel), kernel**2))
+                self.net.add(n, conv=_initialised(Conv2d(channels, filters, kernel), kernel**2))
                 self.net.add(n, activation=self.make_activation(pieces))
             self.net.add(n, dropout=ChannelDropout(units, dropout * (n - 1) / (depth + 1)) if dropout else None)
             channels = units

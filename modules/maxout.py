@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 from torch import nn
 
 from modules.classifier import require_positive
-from modules.layers import Dropout, MaxPool2d, UntiedBias, max_norm_
+from modules.layers import Conv2d, Dropout, Linear, MaxPool2d, UntiedBias, max_norm_
 from modules.parts import Activation, PaperNet, Pooling
 
 INIT_RANGE = 0.005
@@ -70,7 +70,7 @@ class MaxoutNet(PaperNet):
             units, filters = self._widths(layer)
             size = _after_convolution(n, layer, size)
             pool = self.make_pool(size) if pooling else MaxPool2d(layer["pool"], layer["pool_stride"])
-            convolution = nn.Conv2d(channels, filters, layer["kernel"], padding=layer["pad"], bias=not untied_bias)
+            convolution = Conv2d(channels, filters, layer["kernel"], padding=layer["pad"], bias=not untied_bias)
             self.net.add(n, conv=self._constrained(convolution, layer.get("max_norm")))
             self.net.add(n, bias=UntiedBias(filters, *size) if untied_bias else None)
             self.net.add(n, **self.activate_and_pool(layer["pieces"], pool))
@@ -81,11 +81,11 @@ class MaxoutNet(PaperNet):
         features = channels * math.prod(size)  # CIFAR-10: 4,800
         for n, hidden in enumerate(dense, start=len(conv) + 1):  # CIFAR-10: (500,)
             units, filters = self._widths(hidden)
-            self.net.add(n, dense=self._constrained(nn.Linear(features, filters), hidden.get("max_norm")))
+            self.net.add(n, dense=self._constrained(Linear(features, filters), hidden.get("max_norm")))
             self.net.add(n, activation=self.make_activation(hidden["pieces"]))
             self.net.add(n, dropout=Dropout(dropout, at_test=sample_dropout))
             features = units
-        self.net.add(output=self._constrained(nn.Linear(features, self.num_classes), None))
+        self.net.add(output=self._constrained(Linear(features, self.num_classes), None))
         self.constrain()
 
     def _widths(self, layer: DenseLayer) -> tuple[int, int]:

@@ -2,30 +2,18 @@
 
 from typing import Any, Literal
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from modules.classifier import Classifier
 from modules.layers import FractionalMaxPool2d, Maxout, MaxPool2d, StochasticPool2d
 from modules.layers.regions import SequenceKind, WindowKind
+from modules.layers.stack import Stack
 
 Pooling = Literal["fmp", "max2x2", "max3x3", "stochastic"]
 Activation = Literal["relu", "leaky_relu", "tanh", "maxout", "pooled_relu"]
 Pool = FractionalMaxPool2d | MaxPool2d | StochasticPool2d
 
 POOL_WINDOW = {"max2x2": 2, "max3x3": 3, "stochastic": 3}  # all with stride 2
-
-
-class Stack(nn.Sequential):
-    """Named layers in order, on channels-last images."""
-
-    def add(self, suffix: object = "", **layers: nn.Module | None) -> None:
-        for name, layer in layers.items():
-            if layer is not None:
-                self.add_module(f"{name}{suffix}", layer.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x)
 
 
 class PaperNet(Classifier):
@@ -68,9 +56,9 @@ class PaperNet(Classifier):
     def make_activation(self, pieces: int) -> nn.Module:
         match self.activation:
             case "relu":
-                return nn.ReLU()
+                return nn.ReLU(inplace=True)
             case "leaky_relu":
-                return nn.LeakyReLU(self.slope)
+                return nn.LeakyReLU(self.slope, inplace=True)
             case "tanh":
                 return nn.Tanh()
             case "maxout":

@@ -19,15 +19,11 @@ def fast_paths(enabled: bool) -> Iterator[None]:
         _enabled = before
 
 
+def is_traced() -> bool:
+    """Compilers, tracers and `torch.func` cannot follow code that reads raw memory."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+
+
 def runs_on_cpu_kernel(x: torch.Tensor) -> bool:
-    """Kernels read raw memory, which compilers, tracers and `torch.func` cannot follow."""
-    return (
-        _enabled
-        and not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()
-        and not torch._C._are_functorch_transforms_active()
-        and type(x) in (torch.Tensor, torch.nn.Parameter)
-        and x.is_cpu
-        and x.is_floating_point()
-        and x.numel() > 0
-    )
+    ordinary = not is_traced() and type(x) in (torch.Tensor, torch.nn.Parameter)
+    return _enabled and ordinary and x.is_cpu and x.is_floating_point() and x.numel() > 0

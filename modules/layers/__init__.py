@@ -1,5 +1,6 @@
 """Plain `torch.nn` layers for anyone's net. Importing them does not import Lightning."""
 
+from modules.layers.affine import Conv2d, Linear
 from modules.layers.draws import shared_draws
 from modules.layers.dropout import ChannelDropout, Dropout
 from modules.layers.field import CentreInField
@@ -10,8 +11,10 @@ from modules.layers.pooling import MaxPool2d, StochasticPool2d
 __all__ = [
     "CentreInField",
     "ChannelDropout",
+    "Conv2d",
     "Dropout",
     "FractionalMaxPool2d",
+    "Linear",
     "MaxPool2d",
     "Maxout",
     "MaxoutConv2d",

@@ -1,9 +1,11 @@
 """The papers' kinds of dropout."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from modules.kernels import is_traced, runs_on_cpu_kernel
 from modules.layers.draws import RandomLayer
 
 
@@ -11,6 +13,12 @@ def _checked(p: float) -> float:
     if not 0 <= p < 1:
         raise ValueError(f"a dropout rate must be at least 0 and below 1, not {p}")
     return p
+
+
+def _random_bits(shape: torch.Size) -> Tensor:
+    """Uniform int16, seeded from torch's generator. Torch's own CPU dropout spends most of its time drawing."""
+    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-shape.numel() // 4))
+    return torch.from_numpy(words.view(np.int16)[: shape.numel()]).view(shape)
 
 
 class Dropout(RandomLayer):
@@ -33,8 +41,18 @@ class Dropout(RandomLayer):
         shared = self.shared_generator()
         if shared is not None:
             return x * (torch.rand(x.shape[1:], generator=shared) >= self.p).to(x) * scale
-        dropped = F.dropout(x, self.p)
-        return dropped if self.rescale else dropped * (1 - self.p)
+        if not x.is_cpu or is_traced():
+            dropped = F.dropout(x, self.p)
+            return dropped if self.rescale else dropped * (1 - self.p)
+        cells = x.movedim(1, -1) if x.dim() == 4 else x  # images are channels-last
+        bits, threshold = _random_bits(cells.shape), min(round(self.p * 2**16), 2**16 - 1) - 2**15
+        if runs_on_cpu_kernel(x):
+            from modules.kernels.elementwise import mask  # Numba loads only where it is used
+
+            cells = mask(cells, bits, threshold, scale)
+        else:
+            cells = cells * (bits >= threshold) * scale
+        return cells.movedim(-1, 1) if x.dim() == 4 else cells
 
     def extra_repr(self) -> str:
         return f"p={self.p}, rescale={self.rescale}, at_test={self.at_test}"

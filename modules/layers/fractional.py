@@ -64,23 +64,23 @@ class FractionalMaxPool2d(RandomLayer):
             raise ValueError(f"cannot pool {height}x{width} {wanted}: each axis must shrink, to 1 at the least")
         return sizes
 
-    def draw(self, x: Tensor) -> tuple[Regions, Regions]:
-        """Windows for the rows and the columns of x (N, C, H, W)."""
+    def draw(self, images: int, size: Sequence[int], device: torch.device) -> tuple[Regions, Regions]:
+        """Windows for the rows and the columns of `images` inputs of `size`."""
         shared = self.shared_generator()
-        generator, draws = (self.generator, x.shape[0]) if shared is None else (shared, 1)
-        device = x.device if generator is None else generator.device
+        generator, draws = (self.generator, images) if shared is None else (shared, 1)
+        source = device if generator is None else generator.device
         rows, columns = (
-            regions.fractional_regions(n, m, self.sequence, self.windows, draws, device, generator)
-            for n, m in zip(x.shape[2:], self.sizes(*x.shape[2:]), strict=True)
+            regions.fractional_regions(n, m, self.sequence, self.windows, draws, source, generator)
+            for n, m in zip(size, self.sizes(*size), strict=True)
         )
-        return Regions(rows.spans.to(x.device), rows.widest), Regions(columns.spans.to(x.device), columns.widest)
+        return Regions(rows.spans.to(device), rows.widest), Regions(columns.spans.to(device), columns.widest)
 
     def forward(self, x: Tensor) -> Tensor:
         if x.dim() == 3:
             return self.forward(x[None])[0]
         if x.dim() != 4:
             raise ValueError(f"expected (N, C, H, W) or (C, H, W), not shape {tuple(x.shape)}")
-        return max_pool_regions(x, *self.draw(x))
+        return max_pool_regions(x, *self.draw(x.shape[0], x.shape[2:], x.device))
 
     def extra_repr(self) -> str:
         size = f"ratio={self.ratio}" if self.ratio else f"output_size={self.output_size}"

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from modules.kernels import runs_on_cpu_kernel
+from modules.layers.affine import Conv2d, Linear
+
 
 class Maxout(nn.Module):
     """The maximum over each run of `pieces` adjacent entries along `dim`."""
@@ -17,6 +20,11 @@ class Maxout(nn.Module):
         if x.shape[self.dim] % self.pieces:
             raise ValueError(f"{x.shape[self.dim]} features do not divide into units of {self.pieces} pieces")
         pieces = x.movedim(self.dim, -1).unflatten(-1, (-1, self.pieces))
+        if runs_on_cpu_kernel(x):
+            from modules.kernels.elementwise import MAX_PIECES, largest  # Numba loads only where it is used
+
+            if self.pieces <= MAX_PIECES:
+                return largest(pieces).movedim(-1, self.dim)
         return pieces.max(dim=-1).values.movedim(-1, self.dim)
 
     def extra_repr(self) -> str:
@@ -38,7 +46,7 @@ class MaxoutLinear(nn.Sequential):
     """(..., in_features) to (..., units)."""
 
     def __init__(self, in_features: int, units: int, pieces: int) -> None:
-        super().__init__(nn.Linear(in_features, units * pieces), Maxout(pieces, dim=-1))
+        super().__init__(Linear(in_features, units * pieces), Maxout(pieces, dim=-1))
 
 
 class MaxoutConv2d(nn.Sequential):
@@ -47,7 +55,7 @@ class MaxoutConv2d(nn.Sequential):
     def __init__(
         self, in_channels: int, units: int, pieces: int, kernel_size: int, stride: int = 1, padding: int = 0
     ) -> None:
-        super().__init__(nn.Conv2d(in_channels, units * pieces, kernel_size, stride, padding), Maxout(pieces, dim=-3))
+        super().__init__(Conv2d(in_channels, units * pieces, kernel_size, stride, padding), Maxout(pieces, dim=-3))
 
 
 @torch.no_grad()
