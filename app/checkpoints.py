@@ -127,7 +127,8 @@ def require_unseen_validation(checkpoint: Checkpoint, data: ImageDataModule) -> 
         raise UserError("this checkpoint's second stage trained on the validation images: use best.ckpt, or `test`")
     if checkpoint["data"]["fingerprint"] != data.training_fingerprint:
         raise UserError(
-            "the training data or its validation split differs from the checkpoint's, which may have trained on these images"
+            "the training data or its validation split differs from the checkpoint's, "
+            "which may have trained on these images"
         )
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import warnings
 from pathlib import Path
 from typing import Any, NoReturn
@@ -35,6 +36,7 @@ class _Parser(LightningArgumentParser):
 
 def _quieten_lightning() -> None:
     """Drop advice that does not apply to this application."""
+    os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")  # they are about version 5, which is excluded
     for name in "lightning.pytorch", "lightning.fabric":
         logging.getLogger(name).setLevel(logging.WARNING)
     for text in (
@@ -43,6 +45,7 @@ def _quieten_lightning() -> None:
         "sync_dist=True",
         "isinstance.treespec, LeafSpec.",
         "Total length of `list` across ranks is zero",
+        "`srun` command is available",
     ):
         warnings.filterwarnings("ignore", f".*{text}")
 
@@ -102,6 +105,7 @@ class Experiment(LightningCLI):
         add("second_stage", SecondStage | None, None, "Training that follows early stopping.")
         add("checkpoint_minutes", float, 10.0, "Save last.ckpt this often, as well as after each epoch.")
         add("fast_paths", bool, True, "False runs every layer in its plain PyTorch form.")
+        add("triton", bool, False, "Run FMP on its Triton kernel, on a GPU.")
         add("published", Published | None, None, "The paper's result.")
         add("wandb", Wandb | None, None, "Log to Weights & Biases.")
 
@@ -142,7 +146,7 @@ class Experiment(LightningCLI):
 
     def instantiate_classes(self) -> None:
         try:
-            self.config_init = self.parser.instantiate_classes(self.config)
+            self.config_init = self.parser.instantiate(self.config)
         except TypeError as error:  # a class refused its arguments
             raise UserError(str(error)) from error
         self.datamodule, self.model = self.config_init.data, self.config_init.model
@@ -152,4 +156,4 @@ class Experiment(LightningCLI):
         """The resolved config as plain values, without what belongs to this one command line."""
         config: Namespace = self.config.clone()
         config.ckpt_path = config.allow_import = config.run_dir = None
-        return dict(yaml.safe_load(self.parser.dump(config, skip_none=False, skip_default=changed_only)))
+        return dict(yaml.safe_load(self.parser.dump(config, skip_unset=False, skip_default=changed_only)))

@@ -55,12 +55,7 @@ class Fit:
         self.describe = partial(checkpoints.describe, experiment.settings(), self.model, self.data)
         log = TrainingLog(MetricsFile(folder.metrics))
         max_seconds = Timer(config.trainer.max_time).time_remaining()
-        saver = Saver(
-            folder.last,
-            self.describe,
-            config.checkpoint_minutes,
-            max_seconds,
-        )
+        saver = Saver(folder.last, self.describe, config.checkpoint_minutes, max_seconds)
         overrides: dict[str, Any] = {} if self.validates else {"limit_val_batches": 0}
         if config.second_stage is not None and self.validates:
             overrides["reload_dataloaders_every_n_epochs"] = 1

@@ -31,7 +31,7 @@ def run(experiment: Experiment, trainer: Trainer, folder: RunFolder | None, work
         if result is None:
             if folder:
                 stack.enter_context(wandb_run.recording(experiment, trainer, folder))
-            with fast_paths(experiment.config.fast_paths):
+            with fast_paths(experiment.config.fast_paths, experiment.config.triton):
                 result = work()
             if folder and trainer.is_global_zero:
                 wandb_run.log_result(experiment, trainer, result)

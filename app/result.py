@@ -107,5 +107,5 @@ def summary(result: Result, folder: Path | None) -> str:
     lines.append(("weights", f"{Path(folder or '', chosen['path'])} (epoch {chosen['epochs']})"))
     if folder:
         lines.append(("run folder", str(folder)))
-    title = f"{result['name']}: {result['family']} on {result['data']['name']}, {result['parameters']:,} parameters, seed {result['seed']}"
+    title = "{name}: {family} on {data[name]}, {parameters:,} parameters, seed {seed}".format(**result)
     return "\n".join([title, *(f"  {label:26}{text}" for label, text in lines)])

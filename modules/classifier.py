@@ -41,6 +41,7 @@ class Classifier(LightningModule):
         test_average: The mean or geometric mean of the probabilities, or a majority vote.
         test_flip: Also evaluate each image's mirror.
         test_shift: Also evaluate each image moved diagonally by this many pixels, both ways.
+        compile_mode: Train through `torch.compile` in this mode. On a GPU, `reduce-overhead` uses CUDA graphs.
     """
 
     family: ClassVar[str] = "custom"
@@ -59,6 +60,7 @@ class Classifier(LightningModule):
         test_average: Average = "mean",
         test_flip: bool = False,
         test_shift: int = 0,
+        compile_mode: Literal["default", "reduce-overhead", "max-autotune"] | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore=["optimizer", "lr_scheduler", "net"], logger=False)
@@ -71,6 +73,7 @@ class Classifier(LightningModule):
         self.make_optimizer, self.make_scheduler, self.lr_interval = optimizer, lr_scheduler, lr_interval
         self.test_passes, self.val_passes = test_passes, val_passes
         self.test_average, self.test_flip, self.test_shift = test_average, test_flip, test_shift
+        self.compile_mode, self._training_forward = compile_mode, self.forward
         self.report: dict[str, Any] = {}  # the latest evaluation's figures
 
     def forward(self, images: Tensor) -> Tensor:
@@ -87,7 +90,7 @@ class Classifier(LightningModule):
         seed_global_generators(derive_seed(self.seed, self.global_rank, self.current_epoch, batch_idx, 1), self.device)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        return F.cross_entropy(self(batch[0]).float(), batch[1]) * getattr(batch, "weight", 1.0)
+        return F.cross_entropy(self._training_forward(batch[0]).float(), batch[1]) * getattr(batch, "weight", 1.0)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """A group's `lr_scale` multiplies the optimiser's learning rate."""
@@ -109,6 +112,8 @@ class Classifier(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": config}
 
     def on_train_start(self) -> None:
+        if self.compile_mode:
+            self._training_forward = torch.compile(self.forward, mode=self.compile_mode)
         for group in self.trainer.optimizers[0].param_groups:  # a checkpoint may come from a shorter run
             group["total_steps"] = self._total_steps
 

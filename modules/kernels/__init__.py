@@ -5,18 +5,18 @@ from contextlib import contextmanager
 
 import torch
 
-_enabled = True
+_enabled, _triton = True, False
 
 
 @contextmanager
-def fast_paths(enabled: bool) -> Iterator[None]:
-    """Turn every kernel on or off inside a `with` block."""
-    global _enabled
-    before, _enabled = _enabled, enabled
+def fast_paths(enabled: bool, triton: bool = False) -> Iterator[None]:
+    """Turn every kernel on or off inside a `with` block. The Triton kernel runs only when it is asked for."""
+    global _enabled, _triton
+    before, (_enabled, _triton) = (_enabled, _triton), (enabled, triton)
     try:
         yield
     finally:
-        _enabled = before
+        _enabled, _triton = before
 
 
 def is_traced() -> bool:
@@ -24,6 +24,14 @@ def is_traced() -> bool:
     return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
 
 
-def runs_on_cpu_kernel(x: torch.Tensor) -> bool:
+def _runs_on_kernel(x: torch.Tensor) -> bool:
     ordinary = not is_traced() and type(x) in (torch.Tensor, torch.nn.Parameter)
-    return _enabled and ordinary and x.is_cpu and x.is_floating_point() and x.numel() > 0
+    return ordinary and _enabled and x.is_floating_point() and x.numel() > 0
+
+
+def runs_on_cpu_kernel(x: torch.Tensor) -> bool:
+    return _runs_on_kernel(x) and x.is_cpu
+
+
+def runs_on_triton_kernel(x: torch.Tensor) -> bool:
+    return _runs_on_kernel(x) and _triton and x.is_cuda and x.element_size() in (2, 4)

@@ -9,7 +9,8 @@ from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
-from modules.kernels.jit import empty_image, kernel, nhwc
+from modules.kernels.jit import kernel
+from modules.kernels.layout import empty_image, nhwc
 from modules.kernels.matmul import batched_product, product, start_of
 from modules.kernels.simd import at
 from modules.kernels.transforms import transform

@@ -8,7 +8,8 @@ from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
-from modules.kernels.jit import kernel, widened
+from modules.kernels.jit import kernel
+from modules.kernels.layout import widened
 from modules.kernels.simd import select
 
 MAX_PIECES = 256

@@ -32,18 +32,3 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         compiled(*(a.numpy(force=True) if isinstance(a, torch.Tensor) else a for a in args))
 
     return launch
-
-
-def widened(x: torch.Tensor) -> torch.Tensor:
-    """Numba has no half-precision types, and every such value is exact in float32."""
-    return x if x.dtype == torch.float64 else x.float()
-
-
-def nhwc(x: torch.Tensor) -> torch.Tensor:
-    """(N, C, H, W) as a contiguous (N, H, W, C): a view, if x is channels-last."""
-    return x.permute(0, 2, 3, 1).contiguous()
-
-
-def empty_image(like: torch.Tensor, images: int, channels: int, height: int, width: int) -> torch.Tensor:
-    strides = (height * width * channels, 1, width * channels, channels)
-    return like.new_empty_strided((images, channels, height, width), strides)

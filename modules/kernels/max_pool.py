@@ -12,10 +12,10 @@ from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
-from modules.kernels.jit import empty_image, helper, kernel, nhwc, widened
+from modules.kernels.jit import helper, kernel
+from modules.kernels.layout import empty_image, nhwc, widened
 from modules.kernels.simd import add_where, at, keep_larger, load, store
 
-MAX_WINDOW_AREA = 256
 LANES = 32
 
 

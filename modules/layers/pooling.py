@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from modules.kernels import runs_on_cpu_kernel
+from modules.kernels import runs_on_cpu_kernel, runs_on_triton_kernel
+from modules.kernels.layout import MAX_WINDOW_AREA
 from modules.layers.regions import Regions, regular_count, regular_regions
 
 
@@ -19,11 +20,15 @@ def _side_by_side(x: Tensor, rows: Regions, columns: Regions) -> Tensor:
 
 def max_pool_regions(x: Tensor, rows: Regions, columns: Regions) -> Tensor:
     """The maximum of each window. NaN wins, and the first of equal values takes the gradient, as in torch."""
-    if runs_on_cpu_kernel(x):
-        from modules.kernels.max_pool import MAX_WINDOW_AREA, max_pool  # Numba loads only where it is used
+    if rows.widest * columns.widest <= MAX_WINDOW_AREA:
+        if runs_on_cpu_kernel(x):
+            from modules.kernels import max_pool  # Numba and Triton load only where they are used
 
-        if rows.widest * columns.widest <= MAX_WINDOW_AREA:
-            return max_pool(x, rows.spans, columns.spans, columns.widest)
+            return max_pool.max_pool(x, rows.spans, columns.spans, columns.widest)
+        if runs_on_triton_kernel(x):
+            from modules.kernels import max_pool_triton
+
+            return max_pool_triton.max_pool(x, rows.spans, columns.spans, (rows.widest, columns.widest))
     return F.max_pool2d(_side_by_side(x, rows, columns), (rows.widest, columns.widest))
 
 
