@@ -21,7 +21,7 @@ from modules.classifier import Classifier
 
 FORMAT_VERSION = 1
 STORED_SECTIONS = ("seed_everything", "name", "model", "data", "published")
-TRUSTED_MODULES = ["modules", "datamodules", "torch.optim", "lightning.pytorch.cli.ReduceLROnPlateau"]
+TRUSTED_MODULES = ["app.sections", "modules", "datamodules", "torch.optim", "lightning.pytorch.cli.ReduceLROnPlateau"]
 REQUIRED_KEYS = {"config": dict, "state_dict": dict, "data": dict, "classes": list, "image_shape": list}
 
 Checkpoint = dict[str, Any]

@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-import os
 import warnings
 from pathlib import Path
 from typing import Any, NoReturn
@@ -36,7 +35,6 @@ class _Parser(LightningArgumentParser):
 
 def _quieten_lightning() -> None:
     """Drop advice that does not apply to this application."""
-    os.environ.setdefault("JSONARGPARSE_DEPRECATION_WARNINGS", "off")  # they are about version 5, which is excluded
     for name in "lightning.pytorch", "lightning.fabric":
         logging.getLogger(name).setLevel(logging.WARNING)
     for text in (

@@ -14,7 +14,7 @@ from app.training_log import TrainingLog
 class Progress(ProgressBar):
     def __init__(self, log: TrainingLog | None = None) -> None:
         super().__init__()
-        self.log_, self.enabled = log, True
+        self.log_, self.enabled, self.val_error = log, True, ""
         self.bar = tqdm(disable=True)
 
     def disable(self) -> None:
@@ -40,12 +40,11 @@ class Progress(ProgressBar):
         self._open("Training", math.inf if open_ended else trainer.estimated_stepping_batches, trainer.global_step)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self.val_error *= trainer.enable_validation  # a second stage turns it off
         self.bar.set_description_str(f"Epoch {trainer.current_epoch + 1}", refresh=False)
         if self.log_ and not math.isnan(self.log_.latest_loss):
             self.bar.set_postfix_str(f"loss {self.log_.latest_loss:.3g}{self.val_error}", refresh=False)
         self.bar.update(trainer.global_step - self.bar.n)
-
-    val_error = ""
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn != "fit":

@@ -33,7 +33,7 @@ class Classifier(LightningModule):
         image_shape: Channels, height and width. The command line takes it from the data.
         num_classes: The command line takes it from the data.
         seed: Seeds the random draws of training and of the ensemble.
-        optimizer: An optimiser class with its arguments.
+        optimizer: An optimiser class with its arguments. The default is AdamW.
         lr_scheduler: A scheduler class with its arguments.
         lr_interval: When torch's schedulers step. Those in `modules.optim` always step with the optimiser.
         test_passes: The ensemble's size in `test` and `validate`. A net with nothing random runs one pass.
@@ -52,7 +52,7 @@ class Classifier(LightningModule):
         image_shape: tuple[int, int, int],
         num_classes: int,
         seed: int = 0,
-        optimizer: Callable[[Iterable], Optimizer] = torch.optim.AdamW,
+        optimizer: Callable[[Iterable], Optimizer] | None = None,
         lr_scheduler: Callable[[Optimizer], LRScheduler] | None = None,
         lr_interval: Literal["epoch", "step"] = "epoch",
         test_passes: int = 12,
@@ -70,7 +70,9 @@ class Classifier(LightningModule):
         if not 0 <= test_shift < min(image_shape[1:]):
             raise ValueError(f"test_shift must be at least 0 and smaller than the image, not {test_shift}")
         self.image_shape, self.num_classes, self.seed = image_shape, num_classes, seed
-        self.make_optimizer, self.make_scheduler, self.lr_interval = optimizer, lr_scheduler, lr_interval
+        # Not as the argument's default: the parser would pass AdamW's weight decay on to any optimiser in a config.
+        self.make_optimizer = optimizer or torch.optim.AdamW
+        self.make_scheduler, self.lr_interval = lr_scheduler, lr_interval
         self.test_passes, self.val_passes = test_passes, val_passes
         self.test_average, self.test_flip, self.test_shift = test_average, test_flip, test_shift
         self.compile_mode, self._training_forward = compile_mode, self.forward

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+import yaml
 
 import configs
 from app.cli import Experiment
@@ -47,6 +48,8 @@ def test_paper_configs_have_the_published_size_and_take_a_step(name, monkeypatch
             step.load_state_dict({"mean": torch.zeros(3072), "matrix": torch.eye(3072)})
             monkeypatch.setattr(type(step), "fit", lambda *_: None)
     optimizer = model.make_optimizer(model.parameter_groups())
+    written = yaml.safe_load(configs.find(f"paper/{name}").read_text())["model"]["init_args"]["optimizer"]
+    assert optimizer.defaults == type(optimizer)(model.parameters(), **written["init_args"]).defaults
     model.make_scheduler(optimizer)
     batch, before = next(iter(data.train_dataloader())), model.net.output.weight.clone()
     F.cross_entropy(model(batch.images), batch.labels).backward()
@@ -61,6 +64,14 @@ def test_every_family_trains_on_every_data_set(app, model, data):
     write_all_prepared()
     app(*tiny(model, 1), f"--data={data}", "--run_dir=run")
     assert result("run")["data"]["name"] == data.lower() and result("run")["data"]["partial"]
+
+
+@pytest.mark.parametrize("name", ["fmp-mnist", "maxout-mnist"])
+def test_a_paper_configs_checkpoint_tests_alone(app, name):
+    write_all_prepared()
+    app("fit", f"--config=paper/{name}", "--data.val_size=10", "--trainer.max_steps=1", "--run_dir=run", *CPU)
+    app("test", "--ckpt_path=run/checkpoints/best.ckpt", "--run_dir=again", *CPU)
+    assert result("again")["test/nll"] == result("run")["test/nll"]
 
 
 def test_maxout_svhn_says_how_to_run_without_the_extra_split(app):
