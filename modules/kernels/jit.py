@@ -12,7 +12,9 @@ import torch
 # Numba's cache notices changes to a kernel's own file, but not to the helpers that it calls.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
-helper: Callable[[Callable[..., Any]], Any] = numba.njit(error_model="numpy", no_cpython_wrapper=True)
+helper: Callable[[Callable[..., Any]], Any] = numba.njit(
+    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
+)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

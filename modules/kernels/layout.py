@@ -1,9 +1,28 @@
 """The tensor layouts that the kernels share."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 MAX_WINDOW_AREA = 256  # a winner's place in its window takes one byte
+
+
+class Pooling(NamedTuple):
+    """Windows as contiguous [start, end) pairs, shaped (N or 1, outputs, 2)."""
+
+    rows: Tensor
+    columns: Tensor
+    widest: int  # of the columns' windows
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.rows.shape[1], self.columns.shape[1]
+
+
+def start_of(x: Tensor) -> Tensor:
+    """x's first element. A kernel that takes this with x's strides is compiled once for every layout."""
+    return x.as_strided((1,), (1,))
 
 
 def widened(x: Tensor) -> Tensor:

@@ -8,9 +8,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from modules.kernels.jit import helper, kernel
-from modules.kernels.simd import AVX512, at, load, multiply_add, store
+from modules.kernels.layout import start_of
+from modules.kernels.simd import AVX512, REGISTER_LANES, aligned, at, load, multiply_add, store
 
-NARROW = 16 if AVX512 else 8  # one register of float32
+NARROW = REGISTER_LANES
 MEDIUM = 2 * NARROW
 WIDE = 64 if AVX512 else 16  # six rows of this width fill the registers
 ROWS = 6
@@ -21,29 +22,15 @@ BREADTH = 512  # and this many columns of it in the second
 def _panel_product(lanes: int) -> Any:
     @helper
     def panel(
-        rows: int,
-        count: int,
-        depth: int,
-        a: Any,
-        a_row: int,
-        a_step: int,
-        b: Any,
-        b_row: int,
-        c: Any,
-        c_row: int,
-        add: bool,
-    ) -> None:
+        rows: int, count: int, depth: int,
+        a: Any, a_row: int, a_step: int, b: Any, b_row: int, c: Any, c_row: int, add: bool,
+    ) -> None:  # fmt: skip
         if lanes > NARROW:
             count = lanes  # a constant, which removes the masks
         for i in range(0, rows, ROWS):
             last = rows - 1  # rows past the end repeat the last one, and store the same values in the same place
-            i1, i2, i3, i4, i5 = (
-                min(i + 1, last),
-                min(i + 2, last),
-                min(i + 3, last),
-                min(i + 4, last),
-                min(i + 5, last),
-            )
+            i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            i4, i5 = min(i + 4, last), min(i + 5, last)
             c0 = c1 = c2 = c3 = c4 = c5 = load(c, lanes, 0)
             if add:
                 c0, c1 = load(at(c, i * c_row), lanes, count), load(at(c, i1 * c_row), lanes, count)
@@ -69,18 +56,9 @@ _wide, _medium, _narrow = _panel_product(WIDE), _panel_product(MEDIUM), _panel_p
 
 @helper
 def product(
-    rows: int,
-    columns: int,
-    depth: int,
-    a: Any,
-    a_row: int,
-    a_step: int,
-    b: Any,
-    b_row: int,
-    c: Any,
-    c_row: int,
-    add: bool,
-) -> None:
+    rows: int, columns: int, depth: int,
+    a: Any, a_row: int, a_step: int, b: Any, b_row: int, c: Any, c_row: int, add: bool,
+) -> None:  # fmt: skip
     """c (rows, columns) = or += a (rows, depth) @ b (depth, columns), on pointers. Only a's rows may have gaps."""
     j = 0
     while j < columns:
@@ -105,7 +83,8 @@ def _batched(
     bands = -(-rows // band)
     for task in prange(batches * bands):
         n, top = np.int64(task) // bands, np.int64(task) % bands * band
-        packed = np.empty(DEPTH * BREADTH, b.dtype)
+        room = np.empty(DEPTH * BREADTH + 16, b.dtype)
+        packed = aligned(room)
         for k in range(0, depth, DEPTH):
             deep, source = min(DEPTH, depth - k), at(a, n * a_batch + top * a_row + k * a_step)
             for first in range(0, columns, BREADTH):
@@ -118,11 +97,7 @@ def _batched(
                     panel, target = at(packed, j * deep), at(c, n * c_batch + top * c_row + first + j)
                     count, adds = min(WIDE, broad - j), add or k > 0
                     product(min(band, rows - top), count, deep, source, a_row, a_step, panel, WIDE, target, c_row, adds)
-
-
-def start_of(x: Tensor) -> Tensor:
-    """x's first element. A kernel that takes this with x's strides is compiled once for every layout."""
-    return x.as_strided((1,), (1,))
+        room[0] = 0  # Numba would free it after its last mention
 
 
 def batched_product(a: Tensor, b: Tensor, out: Tensor, add: bool = False) -> None:

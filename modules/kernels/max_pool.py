@@ -13,7 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from modules.kernels.jit import helper, kernel
-from modules.kernels.layout import empty_image, nhwc, widened
+from modules.kernels.layout import Pooling, empty_image, nhwc, start_of, widened
 from modules.kernels.simd import add_where, at, keep_larger, load, store
 
 LANES = 32
@@ -47,77 +47,92 @@ def _window_spread(
                 store(cell, add_where(load(cell, LANES, count), given, place, row * widest + column), count)
 
 
+@helper
+def pool_row(
+    image: Any, width: int, channels: int, rows: Any, columns: Any, widest: int, n: int, i: int, out: Any, winner: Any
+) -> None:
+    """Row i of `out[n]` and `winner[n]`, from that one `image`."""
+    draw, line = n if len(rows) > 1 else 0, width * channels
+    top, tall = rows[draw, i, 0], rows[draw, i, 1] - rows[draw, i, 0]
+    for j in range(columns.shape[1]):
+        left, wide = columns[draw, j, 0], columns[draw, j, 1] - columns[draw, j, 0]
+        corner = at(image, top * line + left * channels)
+        here = ((n * rows.shape[1] + i) * columns.shape[1] + j) * channels
+        if tall == 2 and wide == 2:  # the usual window: constants let the compiler unroll it
+            _window_max(corner, line, channels, 2, 2, widest, at(out, here), at(winner, here))
+        else:
+            _window_max(corner, line, channels, tall, wide, widest, at(out, here), at(winner, here))
+
+
+@helper
+def unpool_image(
+    image: Any, height: int, width: int, channels: int,
+    rows: Any, columns: Any, widest: int, n: int, grad: Any, winner: Any,
+) -> None:  # fmt: skip
+    """Fill one `image` with its gradient, from `grad[n]` and `winner[n]`."""
+    draw, line, cleared = n if len(rows) > 1 else 0, width * channels, 0
+    for i in range(rows.shape[1]):
+        top, tall = rows[draw, i, 0], rows[draw, i, 1] - rows[draw, i, 0]
+        needed = (height if i == rows.shape[1] - 1 else top + tall) * line
+        for k in range(cleared, needed):  # just in time, so that the rows are still in the cache
+            image[k] = 0
+        cleared = max(cleared, needed)
+        for j in range(columns.shape[1]):
+            left, wide = columns[draw, j, 0], columns[draw, j, 1] - columns[draw, j, 0]
+            corner = at(image, top * line + left * channels)
+            here = ((n * rows.shape[1] + i) * columns.shape[1] + j) * channels
+            if tall == 2 and wide == 2:
+                _window_spread(corner, line, channels, 2, 2, widest, at(grad, here), at(winner, here))
+            else:
+                _window_spread(corner, line, channels, tall, wide, widest, at(grad, here), at(winner, here))
+
+
 @kernel
 def _forward(x: ndarray, rows: ndarray, columns: ndarray, widest: int, out: ndarray, winner: ndarray) -> None:
-    images, out_rows, out_columns, channels = out.shape
-    in_rows, line = x.shape[1], x.shape[2] * channels
-    for task in prange(images * out_rows):
-        n, i = divmod(np.int64(task), out_rows)
-        draw = n if len(rows) > 1 else 0
-        top, height = rows[draw, i, 0], rows[draw, i, 1] - rows[draw, i, 0]
-        for j in range(out_columns):
-            left, width = columns[draw, j, 0], columns[draw, j, 1] - columns[draw, j, 0]
-            corner = at(x, (n * in_rows + top) * line + left * channels)
-            here = ((n * out_rows + i) * out_columns + j) * channels
-            if height == 2 and width == 2:  # the usual window: constants let the compiler unroll it
-                _window_max(corner, line, channels, 2, 2, widest, at(out, here), at(winner, here))
-            else:
-                _window_max(corner, line, channels, height, width, widest, at(out, here), at(winner, here))
+    images, height, width, channels = x.shape
+    for task in prange(images * rows.shape[1]):
+        n, i = divmod(np.int64(task), rows.shape[1])
+        pool_row(at(x, n * height * width * channels), width, channels, rows, columns, widest, n, i, out, winner)
 
 
 @kernel
-def _backward(grad: ndarray, rows: ndarray, columns: ndarray, widest: int, winner: ndarray, out: ndarray) -> None:
-    images, out_rows, out_columns, channels = grad.shape
-    in_rows, line = out.shape[1], out.shape[2] * channels
+def _backward(out: ndarray, rows: ndarray, columns: ndarray, widest: int, grad: ndarray, winner: ndarray) -> None:
+    images, height, width, channels = out.shape
     for task in prange(images):
         n = np.int64(task)
-        draw, image, cleared = n if len(rows) > 1 else 0, at(out, n * in_rows * line), 0
-        for i in range(out_rows):
-            top, height = rows[draw, i, 0], rows[draw, i, 1] - rows[draw, i, 0]
-            needed = (in_rows if i == out_rows - 1 else top + height) * line
-            for k in range(cleared, needed):  # just in time, so that the rows are still in the cache
-                image[k] = 0
-            cleared = max(cleared, needed)
-            for j in range(out_columns):
-                left, width = columns[draw, j, 0], columns[draw, j, 1] - columns[draw, j, 0]
-                corner = at(image, top * line + left * channels)
-                here = ((n * out_rows + i) * out_columns + j) * channels
-                if height == 2 and width == 2:
-                    _window_spread(corner, line, channels, 2, 2, widest, at(grad, here), at(winner, here))
-                else:
-                    _window_spread(corner, line, channels, height, width, widest, at(grad, here), at(winner, here))
+        image = at(out, n * height * width * channels)
+        unpool_image(image, height, width, channels, rows, columns, widest, n, grad, winner)
 
 
-def winning_cells(rows: Tensor, columns: Tensor, widest: int, winner: Tensor, width: int) -> Tensor:
-    """(N, C, outputs) positions in the flattened input, from the one-byte places."""
-    place = winner.permute(0, 3, 1, 2).long()
+def unpool_with_graph(grad: Tensor, pooling: Pooling, winner: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """The backward pass in operations that autograd can follow, for create_graph=True."""
+    rows, columns, widest = pooling
+    place = winner.view(len(grad), *pooling.size, -1).permute(0, 3, 1, 2).long()
     row, column = rows[:, None, :, None, 0] + place // widest, columns[:, None, None, :, 0] + place % widest
-    return (row * width + column).flatten(2)
+    cells = (row * shape[3] + column).flatten(2)
+    return grad.new_zeros(shape).flatten(2).scatter_add(2, cells, grad.flatten(2)).view(shape)
 
 
 class _MaxPool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rows: Tensor, columns: Tensor, widest: int) -> Tensor:
-        out = empty_image(x, *x.shape[:2], rows.shape[1], columns.shape[1])
-        target = nhwc(out)
-        winner = torch.empty_like(target, dtype=torch.uint8)
-        _forward(nhwc(x), rows, columns, widest, target, winner)
-        ctx.save_for_backward(rows, columns, winner)
-        ctx.shape, ctx.widest = x.shape, widest
+    def forward(ctx: Any, x: Tensor, pooling: Pooling) -> Tensor:
+        out = empty_image(x, *x.shape[:2], *pooling.size)
+        winner = torch.empty(out.numel(), dtype=torch.uint8)
+        _forward(nhwc(x), *pooling, start_of(out), winner)
+        ctx.save_for_backward(winner)
+        ctx.shape, ctx.pooling = x.shape, pooling
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        rows, columns, winner = ctx.saved_tensors
-        if torch.is_grad_enabled():  # create_graph=True needs operations that autograd can follow
-            cells = winning_cells(rows, columns, ctx.widest, winner, ctx.shape[3])
-            flat = grad.new_zeros(ctx.shape).flatten(2).scatter_add(2, cells, grad.flatten(2))
-            return flat.view(ctx.shape), None, None, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (winner,) = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return unpool_with_graph(grad, ctx.pooling, winner, ctx.shape), None
         out = empty_image(grad, *ctx.shape)
-        _backward(nhwc(grad), rows, columns, ctx.widest, winner, nhwc(out))
-        return out, None, None, None
+        _backward(nhwc(out), *ctx.pooling, start_of(nhwc(grad)), winner)
+        return out, None
 
 
-def max_pool(x: Tensor, rows: Tensor, columns: Tensor, widest: int) -> Tensor:
-    """Pool x (N, C, H, W) over [start, end) pairs shaped (N or 1, outputs, 2); none of `columns` exceeds `widest`."""
-    return _MaxPool.apply(widened(x), rows.contiguous(), columns.contiguous(), widest).to(x.dtype)
+def max_pool(x: Tensor, pooling: Pooling) -> Tensor:
+    """Pool x (N, C, H, W)."""
+    return _MaxPool.apply(widened(x), pooling).to(x.dtype)

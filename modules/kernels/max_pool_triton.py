@@ -17,7 +17,9 @@ COLUMNS, CHANNELS = 16, 64
 
 
 @triton.jit
-def _tile(height: tl.tensor, width: tl.tensor, channels: tl.tensor, COLUMNS: tl.constexpr, CHANNELS: tl.constexpr) -> tuple:
+def _tile(
+    height: tl.tensor, width: tl.tensor, channels: tl.tensor, COLUMNS: tl.constexpr, CHANNELS: tl.constexpr
+) -> tuple:
     """This program's image, row, columns (COLUMNS, 1) and channels (1, CHANNELS), and which of them exist."""
     line = tl.program_id(0).to(tl.int64)
     j = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)[:, None]

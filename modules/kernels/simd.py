@@ -11,8 +11,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()  # type: ignore[attr-defined]
-AVX512 = "+avx512f" in _FEATURES
+CPU_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()  # type: ignore[attr-defined]
+AVX512 = "+avx512f" in CPU_FEATURES
+REGISTER_LANES = 16 if AVX512 else 8  # of float32
 _I32 = ir.IntType(32)
 
 
@@ -33,12 +34,12 @@ def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, lanes)(None))
 
 
-def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     numbers = ir.VectorType(_I32, lanes)([_I32(lane) for lane in range(lanes)])
     return builder.icmp_signed("<", numbers, _splat(builder, builder.trunc(count, _I32), lanes))
 
 
-def _call(builder: Any, name: str, kind: Vector, returns: Any, *args: Any) -> Any:
+def call_llvm(builder: Any, name: str, kind: Vector, returns: Any, *args: Any) -> Any:
     element = f"{'f' if isinstance(kind.dtype, types.Float) else 'i'}{kind.dtype.bitwidth}"
     name = f"llvm.{name}.v{kind.lanes}{element}{'.p0' if 'masked' in name else ''}"
     signature = ir.FunctionType(returns, [arg.type for arg in args])
@@ -56,6 +57,19 @@ def at(_: Any, base: Any, offset: Any) -> Any:
     return types.CPointer(base.dtype)(base, types.intp), build
 
 
+@intrinsic
+def aligned(_: Any, array: Any) -> Any:
+    """A pointer to the first cache line that starts in `array`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start, word = context.make_array(array)(context, builder, args[0]).data, ir.IntType(64)
+        return builder.inttoptr(
+            builder.and_(builder.add(builder.ptrtoint(start, word), word(63)), word(-64)), start.type
+        )
+
+    return types.CPointer(array.dtype)(array), build
+
+
 @intrinsic(prefer_literal=True)
 def load(_: Any, pointer: Any, lanes: Any, count: Any) -> Any:
     """A vector of `lanes` (a constant), which reads at most `count` elements and has zeros after them."""
@@ -68,8 +82,10 @@ def load(_: Any, pointer: Any, lanes: Any, count: Any) -> Any:
             with whole:
                 builder.store(builder.load(source, align=1), result)
             with part:
-                mask = _first_lanes(builder, args[2], kind.lanes)
-                builder.store(_call(builder, "masked.load", kind, vector, source, _I32(1), mask, vector(None)), result)
+                mask = first_lanes(builder, args[2], kind.lanes)
+                builder.store(
+                    call_llvm(builder, "masked.load", kind, vector, source, _I32(1), mask, vector(None)), result
+                )
         return builder.load(result)
 
     return kind(pointer, lanes, types.intp), build
@@ -85,8 +101,8 @@ def store(_: Any, pointer: Any, vector: Any, count: Any) -> Any:
             with whole:
                 builder.store(args[1], target, align=1)
             with part:
-                mask = _first_lanes(builder, args[2], vector.lanes)
-                _call(builder, "masked.store", vector, ir.VoidType(), args[1], target, _I32(1), mask)
+                mask = first_lanes(builder, args[2], vector.lanes)
+                call_llvm(builder, "masked.store", vector, ir.VoidType(), args[1], target, _I32(1), mask)
 
     return types.none(pointer, vector, types.intp), build
 
@@ -96,7 +112,7 @@ def multiply_add(_: Any, scalar: Any, vector: Any, total: Any) -> Any:
     """scalar · vector + total."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "fmuladd", vector, args[1].type, _splat(builder, args[0], vector.lanes), *args[1:])
+        return call_llvm(builder, "fmuladd", vector, args[1].type, _splat(builder, args[0], vector.lanes), *args[1:])
 
     return vector(vector.dtype, vector, total), build
 

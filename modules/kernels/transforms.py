@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-WINOGRAD_POINTS = (1, 0, -1, 2, -0.5)  # with infinity; more points would cost accuracy in float32
+WINOGRAD_POINTS = (1, 0, -1, 2, -0.5, -2, 0.5)  # with infinity; more points would cost accuracy in float32
 MAX_FOURIER_TILE = 24
+MAX_FUSED_FILTERS = 2**20  # transformed weights, of which each thread keeps its own gradient
 
 
 class Transform(NamedTuple):
@@ -19,6 +20,11 @@ class Transform(NamedTuple):
     inputs: np.ndarray  # (products, tile + kernel - 1)
     weights: np.ndarray  # (products, kernel)
     outputs: np.ndarray  # (products, tile)
+
+
+class Method(NamedTuple):
+    tile: int  # the side of the outputs that are computed together; 1 is the direct method
+    fused: bool  # the filters are small enough for each thread to run through them alone
 
 
 def _products(tile: int, kernel: int) -> int:
@@ -43,25 +49,26 @@ def transform(tile: int, kernel: int) -> Transform:
     # `inputs` is whatever makes output i and tap j meet input i + j, and no other.
     meets = np.add.outer(np.arange(tile), np.arange(kernel)).reshape(-1, 1) == np.arange(span)
     pairs = np.einsum("pi,pj->ijp", outputs, weights).reshape(tile * kernel, -1)
-    return Transform(np.linalg.lstsq(pairs, meets.astype(float), rcond=None)[0], weights, outputs)
-
-
-def _transform_cost(products: int, side: int, channels: int) -> float:
-    """In multiply-adds of a large matrix product. The constants were fitted to timings."""
-    return (1.5 * products * side * (products + side) + 24 * products**2) * max(channels, 32)
+    matrices = np.linalg.lstsq(pairs, meets.astype(float), rcond=None)[0], weights, outputs
+    return Transform(*(np.where(abs(m - m.round()) < 1e-12, m.round(), m) for m in matrices))  # exact zeros and ones
 
 
 @lru_cache(4096)
-def best_tile(images: int, inputs: int, outputs: int, height: int, width: int, kernel: int) -> int | None:
-    """The cheapest tile for an output of (images, outputs, height, width), or None if direct convolution is."""
+def best_method(
+    images: int, inputs: int, outputs: int, height: int, width: int, kernel: int, threads: int
+) -> Method | None:
+    """The cheapest way to an output of (images, outputs, height, width), or None if torch's own is.
 
-    def cost(tile: int) -> float:
+    Costs are in multiply-adds of a large matrix product. The constants follow timings of the papers' layers.
+    """
+
+    def estimate(tile: int) -> tuple[float, Method]:
         products, tiles = _products(tile, kernel), images * math.ceil(height / tile) * math.ceil(width / tile)
-        each = products**2 * inputs * outputs + _transform_cost(products, tile + kernel - 1, inputs)
-        each += _transform_cost(products, tile, outputs)
-        return tiles * each + _transform_cost(products, kernel, inputs * outputs) * 2 + 1e7
+        filters = products**2 * inputs * 16 * math.ceil(outputs / 16)
+        fused = filters <= MAX_FUSED_FILTERS and images >= threads and tiles >= 24 * threads
+        moved = products**2 * (max(inputs, 16) + max(outputs, 16)) * (products + (12 if fused else 30))
+        return (tiles + (40 * threads if fused else 80)) * filters + tiles * moved + 5e6, Method(tile, fused)
 
     largest = MAX_FOURIER_TILE if kernel > 3 else len(WINOGRAD_POINTS) + 2 - kernel
-    tile = min(range(2, largest + 1), key=cost)
-    direct = images * height * width * inputs * outputs * kernel**2
-    return tile if cost(tile) < 1.1 * direct else None
+    cost, method = min(map(estimate, range(2, largest + 1)))
+    return method if cost < 1.25 * (images * height * width + 60) * inputs * outputs * kernel**2 else None

@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from modules.kernels import runs_on_cpu_kernel
-from modules.kernels.transforms import best_tile
+from modules.kernels.layout import MAX_WINDOW_AREA, Pooling
+from modules.kernels.transforms import Method, best_method
+from modules.layers.pooling import max_pool_regions
+from modules.layers.regions import Regions
 
 # The kernels have been timed on x86 alone. Elsewhere torch's own operations run.
 _X86_VECTORS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
@@ -21,22 +24,40 @@ def _kernels_apply(x: Tensor, weight: Tensor) -> bool:
 class Conv2d(nn.Conv2d):
     """Uses Winograd's or Fourier's method where that is cheaper."""
 
-    def _tile(self, x: Tensor) -> int | None:
+    def sizes(self, height: int, width: int) -> tuple[int, ...]:
+        """The output's height and width, at stride 1."""
+        return tuple(
+            n + 2 * int(pad) - side + 1
+            for n, pad, side in zip((height, width), self.padding, self.kernel_size, strict=True)
+        )
+
+    def _method(self, x: Tensor, pools: bool) -> Method | None:
         side, pad = self.kernel_size[0], self.padding[0]
         usual = (self.stride, self.dilation, self.groups, self.padding_mode) == ((1, 1), (1, 1), 1, "zeros")
-        if not (usual and isinstance(pad, int) and (self.kernel_size, self.padding) == ((side, side), (pad, pad))):
+        square = isinstance(pad, int) and (self.kernel_size, self.padding) == ((side, side), (pad, pad))
+        if not (usual and square and int(pad) < side > 1 and _kernels_apply(x, self.weight)):
             return None
-        height, width = (n + 2 * pad - side + 1 for n in x.shape[2:])
-        if side == 1 or pad >= side or min(height, width) < 1:
+        size, threads = self.sizes(*x.shape[2:]), torch.get_num_threads()
+        if min(size) < 1:
             return None
-        return best_tile(len(x), self.in_channels, self.out_channels, height, width, side)
+        if self.in_channels <= 4 and not x.requires_grad and len(x) >= threads:  # a net's first layer
+            return Method(tile=1, fused=True) if pools or self.in_channels > 1 else None
+        return best_method(len(x), self.in_channels, self.out_channels, *size, side, threads)
+
+    def _on_kernel(self, x: Tensor, method: Method, pooling: Pooling | None = None) -> Tensor:
+        from modules.kernels.convolution import convolution  # Numba loads only where it is used
+
+        return convolution(x, self.weight, self.bias, int(self.padding[0]), method, pooling)
 
     def forward(self, x: Tensor) -> Tensor:
-        if _kernels_apply(x, self.weight) and (tile := self._tile(x)):
-            from modules.kernels.convolution import convolution  # Numba loads only where it is used
+        method = self._method(x, pools=False)
+        return self._on_kernel(x, method) if method else super().forward(x)
 
-            return convolution(x, self.weight, self.bias, int(self.padding[0]), tile)
-        return super().forward(x)
+    def pooled(self, x: Tensor, rows: Regions, columns: Regions) -> Tensor:
+        """The output, max-pooled. A kernel does both while an image is still in the cache."""
+        if rows.widest * columns.widest <= MAX_WINDOW_AREA and (method := self._method(x, pools=True)):
+            return self._on_kernel(x, method, Pooling(rows.spans, columns.spans, columns.widest))
+        return max_pool_regions(self(x), rows, columns)
 
 
 class Linear(nn.Linear):

@@ -1,11 +1,13 @@
 """Pooling over windows: the shared operation, and the layers whose windows are regular."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from modules.kernels import runs_on_cpu_kernel, runs_on_triton_kernel
-from modules.kernels.layout import MAX_WINDOW_AREA
+from modules.kernels.layout import MAX_WINDOW_AREA, Pooling
 from modules.layers.regions import Regions, regular_count, regular_regions
 
 
@@ -24,7 +26,7 @@ def max_pool_regions(x: Tensor, rows: Regions, columns: Regions) -> Tensor:
         if runs_on_cpu_kernel(x):
             from modules.kernels import max_pool  # Numba and Triton load only where they are used
 
-            return max_pool.max_pool(x, rows.spans, columns.spans, columns.widest)
+            return max_pool.max_pool(x, Pooling(rows.spans, columns.spans, columns.widest))
         if runs_on_triton_kernel(x):
             from modules.kernels import max_pool_triton
 
@@ -55,10 +57,14 @@ class _RegularPool2d(nn.Module):
 class MaxPool2d(_RegularPool2d):
     """`nn.MaxPool2d(size, stride, ceil_mode=True)` that also takes maps smaller than its window."""
 
+    def draw(self, images: int, size: Sequence[int], device: torch.device) -> tuple[Regions, Regions]:
+        """The windows, which are the same for all images."""
+        rows, columns = (regular_regions(n, self.size, self.stride, device) for n in size)
+        return rows, columns
+
     def forward(self, x: Tensor) -> Tensor:
         if runs_on_cpu_kernel(x):
-            rows, columns = (regular_regions(n, self.size, self.stride, x.device) for n in x.shape[2:])
-            return max_pool_regions(x, rows, columns)
+            return max_pool_regions(x, *self.draw(len(x), x.shape[2:], x.device))
         if min(x.shape[2:]) < self.size:
             x = self.padded(x, -torch.inf)
         return F.max_pool2d(x, self.size, self.stride, ceil_mode=True)

@@ -4,6 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from modules.kernels import runs_on_cpu_kernel
+from modules.layers.affine import Conv2d
+from modules.layers.fractional import FractionalMaxPool2d
+from modules.layers.pooling import MaxPool2d
 from modules.layers.window import run_in_window
 
 
@@ -18,11 +21,22 @@ class Stack(nn.Sequential):
                 self.add_module(f"{name}{suffix}", layer.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> Tensor:
-        layers = iter(self)
-        if self.sparse_input and runs_on_cpu_kernel(x) and not x.requires_grad:
-            x = run_in_window(layers, next(layers)(x))
+        layers = list(self)
+        shortcuts = runs_on_cpu_kernel(x) and not any(map(_is_watched, layers))
+        if shortcuts and self.sparse_input and not x.requires_grad:
+            x = run_in_window(layers, layers.pop(0)(x))
         if x.dim() == 4:
             x = x.contiguous(memory_format=torch.channels_last)
-        for layer in layers:
-            x = layer(x)
+        while layers:
+            layer, pool = layers.pop(0), layers[0] if layers else None
+            if shortcuts and isinstance(layer, Conv2d) and isinstance(pool, FractionalMaxPool2d | MaxPool2d):
+                x = layer.pooled(x, *pool.draw(len(x), layer.sizes(*x.shape[2:]), x.device))
+                layers.pop(0)
+            else:
+                x = layer(x)
         return x
+
+
+def _is_watched(layer: nn.Module) -> bool:
+    """A hook must see its layer's whole input and output."""
+    return bool(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)

@@ -4,16 +4,15 @@ Outside the image's reach, each layer's output is one background vector. So a wi
 ring of background is enough: where a pooling window leaves it, that window is clipped onto the ring.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from modules.layers.affine import Conv2d
 from modules.layers.dropout import ChannelDropout
 from modules.layers.fractional import FractionalMaxPool2d
 from modules.layers.maxout import Maxout
-from modules.layers.pooling import max_pool_regions
 from modules.layers.regions import Regions
 
 RING = 2  # a 2x2 convolution leaves one cell of it
@@ -59,11 +58,11 @@ def _reach(occupied: Tensor) -> _Axis:
     return _Axis.around(first, end, field)
 
 
-def _is_c2(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.Conv2d) and (layer.kernel_size, layer.stride, layer.padding) == ((2, 2), (1, 1), (0, 0))
+def _is_c2(layer: Conv2d) -> bool:
+    return (layer.kernel_size, layer.stride, layer.padding) == ((2, 2), (1, 1), (0, 0))
 
 
-def run_in_window(layers: Iterator[nn.Module], field: Tensor) -> Tensor:
+def run_in_window(layers: list[nn.Module], field: Tensor) -> Tensor:
     """Consume `layers` until the window has grown to the whole map, and return that map.
 
     Up to there they must be 2x2 convolutions, each followed by FMP, and pointwise layers. The gradient with respect
@@ -77,15 +76,14 @@ def run_in_window(layers: Iterator[nn.Module], field: Tensor) -> Tensor:
     x = windows[torch.arange(len(field)), :, rows.origin[:, 0], columns.origin[:, 0]]
     x = x.contiguous(memory_format=torch.channels_last)
     while (rows.size, columns.size) != (rows.field, columns.field):
-        layer = next(layers)
-        if isinstance(layer, FractionalMaxPool2d):
-            row_regions, column_regions = layer.draw(len(x), (rows.field, columns.field), x.device)
-            (rows, row_regions), (columns, column_regions) = rows.pooled(row_regions), columns.pooled(column_regions)
-            x = max_pool_regions(x, row_regions, column_regions)
-        elif _is_c2(layer):
-            x, rows, columns = layer(x), rows.convolved(), columns.convolved()
-        elif all(isinstance(part, (nn.Sequential, *POINTWISE)) for part in layer.modules()):
+        layer = layers.pop(0)
+        if all(isinstance(part, (nn.Sequential, *POINTWISE)) for part in layer.modules()):
             x = layer(x)
+        elif isinstance(layer, Conv2d) and _is_c2(layer) and isinstance(pool := layers.pop(0), FractionalMaxPool2d):
+            rows, columns = rows.convolved(), columns.convolved()
+            row_regions, column_regions = pool.draw(len(x), (rows.field, columns.field), x.device)
+            (rows, row_regions), (columns, column_regions) = rows.pooled(row_regions), columns.pooled(column_regions)
+            x = layer.pooled(x, row_regions, column_regions)
         else:
             raise TypeError(f"{layer} cannot run in a window")
     return x

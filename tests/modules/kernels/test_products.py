@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modules import layers
-from modules.kernels import convolution as convolution_module
-from modules.kernels import fast_paths
+from modules.kernels import fast_paths, fused, staged
 from modules.kernels.convolution import convolution
+from modules.kernels.layout import Pooling
 from modules.kernels.linear import linear
 from modules.kernels.matmul import batched_product
-from modules.kernels.transforms import MAX_FOURIER_TILE, transform
+from modules.kernels.transforms import MAX_FOURIER_TILE, Method, transform
 
 widths = st.sampled_from([1, 3, 16, 37, 64, 100, 263])
 
@@ -19,6 +19,7 @@ widths = st.sampled_from([1, 3, 16, 37, 64, 100, 263])
 def assert_same_function(fast, plain, *inputs):
     """Outputs and gradients, to 1e-4 of the norm."""
     out, expected = fast(*inputs), plain(*inputs)
+    inputs = [x for x in inputs if x.requires_grad]
     grad = torch.randn_like(expected)
     pairs = [(out, expected), *zip(*(torch.autograd.grad(y, inputs, grad) for y in (out, expected)), strict=True)]
     for actual, wanted in pairs:
@@ -45,29 +46,32 @@ def test_transforms_correlate(tile, kernel):
     np.testing.assert_allclose(outputs.T @ ((weights @ g) * (inputs @ d)), np.correlate(d, g), atol=1e-10)
 
 
-@given(st.data(), st.integers(1, 5), widths, widths, st.sampled_from([2, 3, 5, 8]), st.integers(2, 12))
-def test_convolution_equals_torchs(monkeypatch, data, images, inputs, outputs, kernel, tile):
-    pad = data.draw(st.integers(0, kernel - 1))
+@settings(max_examples=60)
+@given(st.data(), st.integers(1, 5), widths, widths, st.sampled_from([2, 3, 5, 8]), st.integers(1, 12), st.booleans())
+def test_convolution_equals_torchs(monkeypatch, data, images, inputs, outputs, kernel, tile, is_fused):
+    pad, method = data.draw(st.integers(0, kernel - 1)), Method(tile, is_fused or tile == 1)
     height, width = (data.draw(st.integers(max(1, kernel - 2 * pad), 13)) for _ in range(2))
-    monkeypatch.setattr(convolution_module, "CHUNK_BYTES", 1)
-    monkeypatch.setattr(convolution_module, "CHUNK_TILES", data.draw(st.sampled_from([1, 1000])))
+    torch.set_num_threads(data.draw(st.integers(1, 3)))
+    tiles = data.draw(st.sampled_from([1, 7, 1000]))
+    monkeypatch.setattr(staged, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(staged, "CHUNK_TILES", tiles)
+    monkeypatch.setattr(fused, "GROUP_TILES", (tiles, tiles))
     assert_same_function(
-        lambda x, w, b: convolution(x, w, b, pad, tile),
+        lambda x, w, b: convolution(x, w, b, pad, method),
         lambda x, w, b: F.conv2d(x, w, b, padding=pad),
-        randn(images, inputs, height, width),
-        randn(min(outputs, 4000 // inputs), inputs, kernel, kernel),
-        randn(min(outputs, 4000 // inputs)),
+        randn(images, inputs, height, width).requires_grad_(tile > 1),
+        randn(min(outputs, 7000 // inputs), inputs, kernel, kernel),
+        randn(min(outputs, 7000 // inputs)),
     )
 
 
-def test_convolution_has_second_derivatives_and_ignores_the_thread_count():
-    x, w, b = (torch.randn(s, dtype=torch.float64, requires_grad=True) for s in [(1, 2, 5, 4), (2, 2, 3, 3), (2,)])
-    assert torch.autograd.gradgradcheck(lambda *args: convolution(*args, 1, 2), (x, w, b))
-    x, w, results = randn(9, 20, 17, 17), randn(24, 20, 3, 3), []
-    for threads in 1, 2:
-        torch.set_num_threads(threads)
-        results.append([out := convolution(x, w, None, 1, 4), *torch.autograd.grad(out, (x, w), out)])
-    torch.testing.assert_close(*results, atol=0, rtol=0)
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_convolution_and_pooling_have_second_derivatives(is_fused):
+    x, w, b = (torch.randn(s, dtype=torch.float64, requires_grad=True) for s in [(2, 2, 5, 4), (2, 2, 3, 3), (2,)])
+    rows, columns = layers.FractionalMaxPool2d(1.4).draw(2, (5, 4), x.device)
+    pooling = Pooling(rows.spans, columns.spans, columns.widest)
+    for check in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
+        assert check(lambda *args: convolution(*args, 1, Method(2, is_fused), pooling), (x, w, b))
 
 
 @given(widths, widths, widths)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from modules.dcti import DCTINet
 from modules.fmp import FMPNet
 from modules.kernels import fast_paths
+from modules.kernels.transforms import Method
 from modules.layers import affine, shared_draws
 from modules.maxout import MaxoutNet
 from tests.support import MAXOUT
@@ -44,9 +45,17 @@ def test_the_active_window_follows_each_image(sequence, windows, activation, box
     x, seen = torch.zeros(len(boxes), 2, 44, 44, dtype=torch.float64), []
     for image, (top, left, height, width) in zip(x, boxes, strict=True):
         image[:, top : top + height, left : left + width].normal_()
-    model.net.conv1.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2]))
+    pooled = model.net.conv1.pooled
+    model.net.conv1.pooled = lambda x, *regions: seen.append(x.shape[2]) or pooled(x, *regions)
     assert_paths_agree(model, x)
-    assert seen[0] <= 24 and seen[-1] == model.net.field.height >= 44
+    assert seen[0] <= 24 < 44 <= model.net.field.height
+
+
+def test_a_hook_sees_its_layers_whole_output():
+    model, seen = FMPNet(image_shape=(1, 8, 8), num_classes=3), []
+    model.net.conv1.register_forward_hook(lambda _, inputs, out: seen.append(out.shape))
+    model(torch.randn(2, 1, 8, 8))
+    assert seen == [(2, 32, 35, 35)]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +63,7 @@ def test_the_active_window_follows_each_image(sequence, windows, activation, box
     [(FMPNet, {"width": 3, "depth": 5}), (DCTINet, {"width": 3}), (DCTINet, {"width": 2, "pooling": "fmp"}),
      (MaxoutNet, {"conv": MAXOUT["init_args"]["conv"], "dense": MAXOUT["init_args"]["dense"], "untied_bias": True})],
 )  # fmt: skip
-def test_every_family_with_every_convolution_tiled(monkeypatch, family, options):
-    monkeypatch.setattr(affine, "best_tile", lambda *shapes: 3)
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_every_family_with_every_convolution_tiled(monkeypatch, family, options, is_fused):
+    monkeypatch.setattr(affine, "best_method", lambda *shapes: Method(3, is_fused))
     assert_paths_agree(family(image_shape=(3, 16, 11), num_classes=4, **options), torch.randn(5, 3, 16, 11).double())
