@@ -67,19 +67,18 @@ class Augment:
     def move(self, x: Tensor, canvas: tuple[int, int], generator: Generator) -> Tensor:
         """The geometric steps, on preprocessed images, whose background is 0."""
         if self.flip:
-            mirrored = torch.rand(len(x), 1, 1, 1, generator=generator, device=x.device) < 0.5
-            x = torch.where(mirrored, x.flip(3), x)
+            kept = torch.rand(len(x), 1, 1, 1, generator=generator, device=x.device).round()
+            x = x.flip(3).lerp_(x, kept.to(x.dtype))  # exact at weights 0 and 1; `where` is slower
         if self.crop:
             padded = F.pad(x, [self.crop] * 4, mode="constant" if self.crop_fill == "zeros" else "reflect")
-            windows, where = _random_windows(padded, x.shape[2:], self.crop, generator)
-            x = windows[where]
+            x = _cut(padded.contiguous(), x.shape, *_random_corners(padded, x, self.crop, generator))
         if self.scale or self.shear:
             x = warp(x, self.draw_matrices(len(x), generator), self._warped_size(*x.shape[2:]))
         if not self.shift:
             return centre(x, canvas)
         out = x.new_zeros(*x.shape[:2], *canvas)
-        windows, where = _random_windows(out, x.shape[2:], self.shift, generator)
-        windows[where] = x
+        windows = out.unfold(2, x.shape[2], 1).unfold(3, x.shape[3], 1).permute(0, 2, 3, 1, 4, 5)
+        windows[torch.arange(len(x), device=x.device), *_random_corners(out, x, self.shift, generator)] = x
         return out
 
     def draw_matrices(self, count: int, generator: Generator) -> Tensor:
@@ -97,12 +96,17 @@ def _centred(side: int, device: torch.device) -> Tensor:
     return torch.arange(side, device=device) - (side - 1) / 2
 
 
-def _random_windows(x: Tensor, size: torch.Size, reach: int, generator: Generator) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """A view of every window of `size` in x, and for each image the index of one within `reach` of the centre."""
-    windows = x.unfold(2, size[0], 1).unfold(3, size[1], 1).permute(0, 2, 3, 1, 4, 5)  # (N, top, left, C, H, W)
-    down, right = torch.randint(-reach, reach + 1, (2, len(x)), generator=generator, device=x.device)
-    top, left = ((count - 1) // 2 for count in windows.shape[1:3])
-    return windows, (torch.arange(len(x), device=x.device), top + down, left + right)
+def _random_corners(large: Tensor, small: Tensor, reach: int, generator: Generator) -> tuple[Tensor, Tensor]:
+    """For each image, a top and a left within `reach` of those that centre `small` in `large`."""
+    down, right = torch.randint(-reach, reach + 1, (2, len(small)), generator=generator, device=small.device)
+    return down + (large.shape[2] - small.shape[2]) // 2, right + (large.shape[3] - small.shape[3]) // 2
+
+
+def _cut(x: Tensor, shape: torch.Size, top: Tensor, left: Tensor) -> Tensor:
+    """Each image's window at (top, left), copied a row at a time."""
+    starts = torch.arange(0, x.numel(), x.shape[3], device=x.device).view(x.shape[:3])[..., : shape[2]]
+    starts = starts + (top * x.shape[3] + left)[:, None, None]
+    return x.view(-1).unfold(0, shape[3], 1).index_select(0, starts.view(-1)).view(shape)
 
 
 def warp(x: Tensor, matrices: Tensor, size: tuple[int, int]) -> Tensor:

@@ -38,7 +38,7 @@ class ImageDataModule(LightningDataModule):
     Args:
         root: The data folder. An existing torchvision folder works.
         batch_size: The global batch size, which the ranks share.
-        eval_batch_size: The global batch size for evaluation, if it differs.
+        eval_batch_size: The global batch size for evaluation. The default is 4 times `batch_size`.
         val_size: Training images held out for validation: a count, a fraction below 1, or 0.
         val_split: Hold out the last images of each class in proportion, or the last images of all.
         image_size: Resize to this side, or [height, width].
@@ -69,7 +69,7 @@ class ImageDataModule(LightningDataModule):
         super().__init__()
         self.root = Path(root).expanduser().absolute()
         self.batch_size = batch_size
-        self.eval_batch_size = batch_size if eval_batch_size is None else eval_batch_size
+        self.eval_batch_size = 4 * batch_size if eval_batch_size is None else eval_batch_size
         if min(self.batch_size, self.eval_batch_size) < 1:
             raise ValueError("batch_size and eval_batch_size must be at least 1")
         if not (0 <= val_size < 1 or (val_size >= 1 and float(val_size).is_integer())):

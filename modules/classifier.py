@@ -13,9 +13,12 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from modules.ensemble import MAX_PASSES, Average, Ensemble, is_random
+from modules.kernels import runs_on_cpu_kernel
 from modules.layers.draws import derive_seed, seed_global_generators
 from modules.metrics import EnsembleReport
 from modules.optim import MaxoutSchedule
+
+FUSABLE = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)
 
 
 def require_positive(**values: float) -> None:
@@ -104,6 +107,8 @@ class Classifier(LightningModule):
         for group in optimizer.param_groups:
             group["lr"] *= group.setdefault("lr_scale", 1.0)
             group["total_steps"] = self._total_steps
+            if type(optimizer) in FUSABLE and group["fused"] is group["foreach"] is None:
+                group["fused"] = all(map(runs_on_cpu_kernel, group["params"])) or None  # one pass over the weights
         if self.make_scheduler is None:
             return optimizer
         scheduler = self.make_scheduler(optimizer)

@@ -64,8 +64,8 @@ def _combine(builder: Any, matrix: np.ndarray, adds: int, kind: Vector, sides: A
 
 
 @cache
-def _engine(entries: tuple[tuple[float, ...], ...], single: bool, adds: int, masked: bool) -> Any:
-    matrix, module = np.array(entries, np.float32 if single else np.float64), ir.Module()
+def _built(entries: bytes, rows: int, single: bool, adds: int, masked: bool) -> tuple[int, Any]:
+    matrix, module = np.frombuffer(entries).reshape(rows, -1).astype(np.float32 if single else np.float64), ir.Module()
     function = ir.Function(module, _signature(ir.FloatType() if single else ir.DoubleType()), "codelet")
     builder = ir.IRBuilder(function.append_basic_block())
     kind = Vector(types.float32 if single else types.float64, REGISTER_LANES)
@@ -84,7 +84,7 @@ def _engine(entries: tuple[tuple[float, ...], ...], single: bool, adds: int, mas
     machine = binding.Target.from_default_triple().create_target_machine(features=CPU_FEATURES, jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     engine.finalize_object()
-    return engine  # the code lives as long as this does
+    return engine.get_function_address("codelet"), engine  # the code lives as long as its engine
 
 
 def codelet(matrix: np.ndarray, single: bool, channels: int, adds: int = 0) -> int:
@@ -92,5 +92,4 @@ def codelet(matrix: np.ndarray, single: bool, channels: int, adds: int = 0) -> i
 
     Its `length` must be a whole number of vectors if `channels` is.
     """
-    engine = _engine(tuple(map(tuple, matrix.tolist())), single, adds, channels % REGISTER_LANES > 0)
-    return int(engine.get_function_address("codelet"))
+    return _built(matrix.tobytes(), len(matrix), single, adds, channels % REGISTER_LANES > 0)[0]

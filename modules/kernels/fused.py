@@ -48,7 +48,7 @@ def _times_panels(rows: int, columns: int, depth: int, a: Any, a_row: int, panel
 @kernel
 def _forward(
     sizes: ndarray, of_input: ndarray, of_output: ndarray, x: ndarray, filters: ndarray, spacing: int, bias: ndarray,
-    rows: ndarray, columns: ndarray, widest: int, out: ndarray, winner: ndarray, scratch: ndarray,
+    rows: ndarray, columns: ndarray, widest: int, slope: float, out: ndarray, winner: ndarray, scratch: ndarray,
 ) -> None:  # fmt: skip
     count, group, strips, frequencies, inputs, in_row, in_step, out_row, out_step, spectra = sizes
     height, width, outputs, down, across = of_output[0], of_output[1], of_output[2], of_output[4], of_output[5]
@@ -79,14 +79,15 @@ def _forward(
                 move_strips(True, at(of_output, 0), strip, some, maps, half, made, out_step, out_row)
             for m in range(images if widest else 0):
                 for i in range(rows.shape[1]):
-                    pool_row(at(maps, m * size), width, outputs, rows, columns, widest, n + m, i, out, winner)
+                    image = at(maps, m * size)
+                    pool_row(image, width, outputs, rows, columns, widest, slope, n + m, i, out, winner)
 
 
 @kernel
 def _backward(
     sizes: ndarray, of_input: ndarray, of_output: ndarray, to_input: ndarray, x: ndarray, filters: ndarray,
-    spacing: int, rows: ndarray, columns: ndarray, widest: int, grad: ndarray, winner: ndarray, wants_x: bool,
-    grad_x: ndarray, grad_filters: ndarray, grad_bias: ndarray, scratch: ndarray,
+    spacing: int, rows: ndarray, columns: ndarray, widest: int, slope: float, grad: ndarray, winner: ndarray,
+    wants_x: bool, grad_x: ndarray, grad_filters: ndarray, grad_bias: ndarray, scratch: ndarray,
 ) -> None:  # fmt: skip
     count, group, strips, frequencies, inputs, in_row, in_step, out_row, out_step, spectra = sizes
     height, width, outputs, down, across = of_output[0], of_output[1], of_output[2], of_output[4], of_output[5]
@@ -99,7 +100,8 @@ def _backward(
             images, source = min(group, end - n), at(x, n * in_size)
             maps = at(given, spectra) if widest else at(grad, n * size)
             for m in range(images if widest else 0):
-                unpool_image(at(maps, m * size), height, width, outputs, rows, columns, widest, n + m, grad, winner)
+                image = at(maps, m * size)
+                unpool_image(image, height, width, outputs, rows, columns, widest, slope, n + m, grad, winner)
             for strip in range(0, images * down, strips):
                 some, adds = min(strips, images * down - strip), n > begin or strip > 0
                 tiles = some * across

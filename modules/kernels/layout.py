@@ -1,11 +1,16 @@
 """The tensor layouts that the kernels share."""
 
+import ctypes
+import mmap
+import sys
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-MAX_WINDOW_AREA = 256  # a winner's place in its window takes one byte
+MAX_WINDOW_AREA = 128  # one byte holds a winner's place in its window, and its sign
+HUGE_PAGE = 2**21
 
 
 class Pooling(NamedTuple):
@@ -14,6 +19,7 @@ class Pooling(NamedTuple):
     rows: Tensor
     columns: Tensor
     widest: int  # of the columns' windows
+    slope: float = 1.0  # of a leaky ReLU on the result
 
     @property
     def size(self) -> tuple[int, int]:
@@ -37,4 +43,17 @@ def nhwc(x: Tensor) -> Tensor:
 
 def empty_image(like: Tensor, images: int, channels: int, height: int, width: int) -> Tensor:
     strides = (height * width * channels, 1, width * channels, channels)
-    return like.new_empty_strided((images, channels, height, width), strides)
+    return on_huge_pages(like.new_empty_strided((images, channels, height, width), strides))
+
+
+def on_huge_pages(x: Tensor) -> Tensor:
+    """Ask Linux for them under this fresh tensor. On small pages, touching it costs more than pooling it."""
+    if sys.platform == "linux" and x.is_cpu and x.nbytes >= 2 * HUGE_PAGE:
+        start, end = -(-x.data_ptr() // HUGE_PAGE) * HUGE_PAGE, (x.data_ptr() + x.nbytes) // HUGE_PAGE * HUGE_PAGE
+        _libc().madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_HUGEPAGE)
+    return x
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

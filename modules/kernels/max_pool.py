@@ -1,7 +1,7 @@
 """Max-pooling over given windows on the CPU.
 
 Channels are innermost, so one window is a few vector operations over all its channels. The backward pass
-keeps only each winner's place in its window, in one byte.
+keeps only each winner's place in its window and its sign, in one byte.
 """
 
 from typing import Any
@@ -13,15 +13,15 @@ from numpy import ndarray
 from torch import Tensor
 
 from modules.kernels.jit import helper, kernel
-from modules.kernels.layout import Pooling, empty_image, nhwc, start_of, widened
-from modules.kernels.simd import add_where, at, keep_larger, load, store
+from modules.kernels.layout import MAX_WINDOW_AREA, Pooling, empty_image, nhwc, on_huge_pages, start_of, widened
+from modules.kernels.simd import add_where, at, keep_larger, leak, leak_gradient, load, store
 
 LANES = 32
 
 
 @helper
 def _window_max(
-    corner: Any, line: int, channels: int, height: int, width: int, widest: int, out: Any, winner: Any
+    corner: Any, line: int, channels: int, height: int, width: int, widest: int, slope: float, out: Any, winner: Any
 ) -> None:
     for k in range(0, channels, LANES):
         count = channels - k
@@ -30,17 +30,18 @@ def _window_max(
             for column in range(width):
                 value = load(at(corner, row * line + column * channels + k), LANES, count)
                 best, place = keep_larger(best, place, value, row * widest + column)
+        best, place = leak(best, place, slope)
         store(at(out, k), best, count)
         store(at(winner, k), place, count)
 
 
 @helper
 def _window_spread(
-    corner: Any, line: int, channels: int, height: int, width: int, widest: int, grad: Any, winner: Any
+    corner: Any, line: int, channels: int, height: int, width: int, widest: int, slope: float, grad: Any, winner: Any
 ) -> None:
     for k in range(0, channels, LANES):
         count = channels - k
-        given, place = load(at(grad, k), LANES, count), load(at(winner, k), LANES, count)
+        given, place = leak_gradient(load(at(grad, k), LANES, count), load(at(winner, k), LANES, count), slope)
         for row in range(height):
             for column in range(width):
                 cell = at(corner, row * line + column * channels + k)
@@ -49,8 +50,9 @@ def _window_spread(
 
 @helper
 def pool_row(
-    image: Any, width: int, channels: int, rows: Any, columns: Any, widest: int, n: int, i: int, out: Any, winner: Any
-) -> None:
+    image: Any, width: int, channels: int,
+    rows: Any, columns: Any, widest: int, slope: float, n: int, i: int, out: Any, winner: Any,
+) -> None:  # fmt: skip
     """Row i of `out[n]` and `winner[n]`, from that one `image`."""
     draw, line = n if len(rows) > 1 else 0, width * channels
     top, tall = rows[draw, i, 0], rows[draw, i, 1] - rows[draw, i, 0]
@@ -59,15 +61,15 @@ def pool_row(
         corner = at(image, top * line + left * channels)
         here = ((n * rows.shape[1] + i) * columns.shape[1] + j) * channels
         if tall == 2 and wide == 2:  # the usual window: constants let the compiler unroll it
-            _window_max(corner, line, channels, 2, 2, widest, at(out, here), at(winner, here))
+            _window_max(corner, line, channels, 2, 2, widest, slope, at(out, here), at(winner, here))
         else:
-            _window_max(corner, line, channels, tall, wide, widest, at(out, here), at(winner, here))
+            _window_max(corner, line, channels, tall, wide, widest, slope, at(out, here), at(winner, here))
 
 
 @helper
 def unpool_image(
     image: Any, height: int, width: int, channels: int,
-    rows: Any, columns: Any, widest: int, n: int, grad: Any, winner: Any,
+    rows: Any, columns: Any, widest: int, slope: float, n: int, grad: Any, winner: Any,
 ) -> None:  # fmt: skip
     """Fill one `image` with its gradient, from `grad[n]` and `winner[n]`."""
     draw, line, cleared = n if len(rows) > 1 else 0, width * channels, 0
@@ -82,32 +84,38 @@ def unpool_image(
             corner = at(image, top * line + left * channels)
             here = ((n * rows.shape[1] + i) * columns.shape[1] + j) * channels
             if tall == 2 and wide == 2:
-                _window_spread(corner, line, channels, 2, 2, widest, at(grad, here), at(winner, here))
+                _window_spread(corner, line, channels, 2, 2, widest, slope, at(grad, here), at(winner, here))
             else:
-                _window_spread(corner, line, channels, tall, wide, widest, at(grad, here), at(winner, here))
+                _window_spread(corner, line, channels, tall, wide, widest, slope, at(grad, here), at(winner, here))
 
 
 @kernel
-def _forward(x: ndarray, rows: ndarray, columns: ndarray, widest: int, out: ndarray, winner: ndarray) -> None:
+def _forward(
+    x: ndarray, rows: ndarray, columns: ndarray, widest: int, slope: float, out: ndarray, winner: ndarray
+) -> None:
     images, height, width, channels = x.shape
     for task in prange(images * rows.shape[1]):
         n, i = divmod(np.int64(task), rows.shape[1])
-        pool_row(at(x, n * height * width * channels), width, channels, rows, columns, widest, n, i, out, winner)
+        image = at(x, n * height * width * channels)
+        pool_row(image, width, channels, rows, columns, widest, slope, n, i, out, winner)
 
 
 @kernel
-def _backward(out: ndarray, rows: ndarray, columns: ndarray, widest: int, grad: ndarray, winner: ndarray) -> None:
+def _backward(
+    out: ndarray, rows: ndarray, columns: ndarray, widest: int, slope: float, grad: ndarray, winner: ndarray
+) -> None:
     images, height, width, channels = out.shape
     for task in prange(images):
         n = np.int64(task)
         image = at(out, n * height * width * channels)
-        unpool_image(image, height, width, channels, rows, columns, widest, n, grad, winner)
+        unpool_image(image, height, width, channels, rows, columns, widest, slope, n, grad, winner)
 
 
 def unpool_with_graph(grad: Tensor, pooling: Pooling, winner: Tensor, shape: tuple[int, ...]) -> Tensor:
     """The backward pass in operations that autograd can follow, for create_graph=True."""
-    rows, columns, widest = pooling
+    rows, columns, widest, slope = pooling
     place = winner.view(len(grad), *pooling.size, -1).permute(0, 3, 1, 2).long()
+    grad, place = torch.where(place >= MAX_WINDOW_AREA, grad * slope, grad), place % MAX_WINDOW_AREA
     row, column = rows[:, None, :, None, 0] + place // widest, columns[:, None, None, :, 0] + place % widest
     cells = (row * shape[3] + column).flatten(2)
     return grad.new_zeros(shape).flatten(2).scatter_add(2, cells, grad.flatten(2)).view(shape)
@@ -117,7 +125,7 @@ class _MaxPool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, pooling: Pooling) -> Tensor:
         out = empty_image(x, *x.shape[:2], *pooling.size)
-        winner = torch.empty(out.numel(), dtype=torch.uint8)
+        winner = on_huge_pages(torch.empty(out.numel(), dtype=torch.uint8))
         _forward(nhwc(x), *pooling, start_of(out), winner)
         ctx.save_for_backward(winner)
         ctx.shape, ctx.pooling = x.shape, pooling

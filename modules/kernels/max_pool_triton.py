@@ -37,7 +37,8 @@ def _span(spans: tl.tensor, window: tl.tensor, count: tl.tensor) -> tuple:
 @triton.jit
 def forward_kernel(
     x: tl.tensor, out: tl.tensor, winner: tl.tensor, rows: tl.tensor, columns: tl.tensor,
-    height: tl.tensor, width: tl.tensor, out_height: tl.tensor, out_width: tl.tensor, channels: tl.tensor, per_image: tl.tensor,
+    height: tl.tensor, width: tl.tensor, out_height: tl.tensor, out_width: tl.tensor,
+    channels: tl.tensor, per_image: tl.tensor,
     TALLEST: tl.constexpr, WIDEST: tl.constexpr, COLUMNS: tl.constexpr, CHANNELS: tl.constexpr,
 ) -> None:  # fmt: skip
     n, i, j, k, exists = _tile(out_height, out_width, channels, COLUMNS, CHANNELS)
@@ -59,7 +60,8 @@ def forward_kernel(
 @triton.jit
 def backward_kernel(
     out: tl.tensor, grad: tl.tensor, winner: tl.tensor, rows: tl.tensor, columns: tl.tensor,
-    height: tl.tensor, width: tl.tensor, out_height: tl.tensor, out_width: tl.tensor, channels: tl.tensor, per_image: tl.tensor,
+    height: tl.tensor, width: tl.tensor, out_height: tl.tensor, out_width: tl.tensor,
+    channels: tl.tensor, per_image: tl.tensor,
     TALLEST: tl.constexpr, WIDEST: tl.constexpr, COLUMNS: tl.constexpr, CHANNELS: tl.constexpr, WINDOWS: tl.constexpr,
 ) -> None:  # fmt: skip
     n, i, j, k, exists = _tile(height, width, channels, COLUMNS, CHANNELS)

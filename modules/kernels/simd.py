@@ -142,6 +142,32 @@ def add_where(_: Any, total: Any, value: Any, place: Any, code: Any) -> Any:
 
 
 @intrinsic
+def leak(_: Any, value: Any, place: Any, slope: Any) -> Any:
+    """A leaky ReLU of `value`, and `place` with its top bit set in the lanes that leak."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        leaks = builder.fcmp_unordered("<=", args[0], args[0].type(None))
+        scaled, marked = builder.fmul(args[0], _splat(builder, args[2], value.lanes)), args[1].type([128] * value.lanes)
+        results = builder.select(leaks, scaled, args[0]), builder.select(leaks, builder.or_(args[1], marked), args[1])
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.Tuple([value, place])(value, place, value.dtype), build
+
+
+@intrinsic
+def leak_gradient(_: Any, grad: Any, place: Any, slope: Any) -> Any:
+    """The gradient before `leak`, and `place` as it was then."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        leaks = builder.icmp_signed("<", args[1], args[1].type(None))
+        scaled = builder.fmul(args[0], _splat(builder, args[2], grad.lanes))
+        results = builder.select(leaks, scaled, args[0]), builder.and_(args[1], args[1].type([127] * grad.lanes))
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.Tuple([grad, place])(grad, place, grad.dtype), build
+
+
+@intrinsic
 def select(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     """`yes if condition else no` on scalars, without a branch to mispredict."""
 

@@ -7,7 +7,7 @@ from modules.kernels import runs_on_cpu_kernel
 from modules.layers.affine import Conv2d
 from modules.layers.fractional import FractionalMaxPool2d
 from modules.layers.pooling import MaxPool2d
-from modules.layers.window import run_in_window
+from modules.layers.window import pop_slope, run_in_window
 
 
 class Stack(nn.Sequential):
@@ -30,8 +30,8 @@ class Stack(nn.Sequential):
         while layers:
             layer, pool = layers.pop(0), layers[0] if layers else None
             if shortcuts and isinstance(layer, Conv2d) and isinstance(pool, FractionalMaxPool2d | MaxPool2d):
-                x = layer.pooled(x, *pool.draw(len(x), layer.sizes(*x.shape[2:]), x.device))
-                layers.pop(0)
+                del layers[0]
+                x = layer.pooled(x, *pool.draw(len(x), layer.sizes(*x.shape[2:]), x.device), pop_slope(layers))
             else:
                 x = layer(x)
         return x

@@ -62,6 +62,14 @@ def _is_c2(layer: Conv2d) -> bool:
     return (layer.kernel_size, layer.stride, layer.padding) == ((2, 2), (1, 1), (0, 0))
 
 
+def pop_slope(layers: list[nn.Module]) -> float:
+    """Take a leaky ReLU off the front, for `Conv2d.pooled` to apply."""
+    if layers and isinstance(layers[0], nn.LeakyReLU) and (slope := layers[0].negative_slope) > 0:
+        del layers[0]
+        return slope
+    return 1.0
+
+
 def run_in_window(layers: list[nn.Module], field: Tensor) -> Tensor:
     """Consume `layers` until the window has grown to the whole map, and return that map.
 
@@ -83,7 +91,7 @@ def run_in_window(layers: list[nn.Module], field: Tensor) -> Tensor:
             rows, columns = rows.convolved(), columns.convolved()
             row_regions, column_regions = pool.draw(len(x), (rows.field, columns.field), x.device)
             (rows, row_regions), (columns, column_regions) = rows.pooled(row_regions), columns.pooled(column_regions)
-            x = layer.pooled(x, row_regions, column_regions)
+            x = layer.pooled(x, row_regions, column_regions, pop_slope(layers))
         else:
             raise TypeError(f"{layer} cannot run in a window")
     return x

@@ -69,7 +69,7 @@ def test_convolution_equals_torchs(monkeypatch, data, images, inputs, outputs, k
 def test_convolution_and_pooling_have_second_derivatives(is_fused):
     x, w, b = (torch.randn(s, dtype=torch.float64, requires_grad=True) for s in [(2, 2, 5, 4), (2, 2, 3, 3), (2,)])
     rows, columns = layers.FractionalMaxPool2d(1.4).draw(2, (5, 4), x.device)
-    pooling = Pooling(rows.spans, columns.spans, columns.widest)
+    pooling = Pooling(rows.spans, columns.spans, columns.widest, slope=0.3)
     for check in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
         assert check(lambda *args: convolution(*args, 1, Method(2, is_fused), pooling), (x, w, b))
 

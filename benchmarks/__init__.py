@@ -1,0 +1,1 @@
+"""The product beside stock PyTorch, in one run: `python -m benchmarks`."""

@@ -1,0 +1,109 @@
+"""The whole `fit` and `test` commands at their default settings, against the stock nets."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+import configs
+from benchmarks.timing import Comparison, Setup, Table, take_turns
+from modules.kernels.matmul import batched_product
+
+FMP_NETS = ["fmp-mnist", "fmp-cifar10-small", "fmp-cifar100"]
+HEADLINES = [*FMP_NETS, "maxout-cifar10", "dcti-cifar10"]
+ODD_WIDTHS = {
+    "fmp-mnist": "--model.width=23",
+    "maxout-mnist": "--model.conv=[{units: 37, pieces: 3, kernel: 7, pad: 2, pool: 3, pool_stride: 2},"
+    " {units: 53, pieces: 2, kernel: 4, pad: 1, pool: 3, pool_stride: 2}]",
+    "dcti-cifar10": "--model.width=37",
+}
+UNTUNED = {
+    "batch 1": "--data.batch_size=1",
+    "batch 7": "--data.batch_size=7",
+    "batch 512": "--data.batch_size=512",
+    "48x48": "--data.image_size=48",
+    "64x40": "--data.image_size=[64, 40]",
+}
+TURNS = '--trainer.callbacks=[{"class_path": "benchmarks.turns.Turns"}]'
+
+
+@contextmanager
+def _worker(args: Sequence[str]) -> Iterator[Callable[[bool], dict[str, float]]]:
+    """Starts `python -m ARGS`. The function reads its next answer, after granting a turn if asked to."""
+    with tempfile.TemporaryFile("w+") as log:
+        pipe = subprocess.PIPE
+        process = subprocess.Popen([sys.executable, "-m", *args], stdin=pipe, stdout=pipe, stderr=log, text=True)
+
+        def read(grant: bool) -> dict[str, float]:
+            assert process.stdin and process.stdout
+            if grant:
+                print(file=process.stdin, flush=True)
+            line = process.stdout.readline()
+            if not line.startswith("{") and process.wait():
+                log.seek(0)
+                raise OSError(f"python -m {' '.join(args)} failed:\n{log.read()[-3000:]}")
+            return json.loads(line) if line.startswith("{") else {}  # a test runs out of images
+
+        with process:
+            try:
+                yield read
+            finally:
+                process.kill()
+
+
+def compare(setup: Setup, command: str, flags: list[str], compiles: bool, rounds: int) -> tuple[Comparison, float]:
+    """The comparison, and the stock net's floating-point operations for one image."""
+    forms = "eager,channels-last" + ",compiled" * (compiles and setup.compiles)
+    with tempfile.TemporaryDirectory() as folder:
+        args = ["app", "fit", *flags, f"--run_dir={folder}", "--trainer.devices=1"]
+        if command == "test":
+            with _worker([*args, "--trainer.max_steps=1", "--test_after_fit=false"]) as first_step:
+                first_step(False)
+            args = ["app", "test", f"--ckpt_path={Path(folder, 'checkpoints', 'last.ckpt')}", "--trainer.devices=1"]
+        with _worker([*args, TURNS]) as ours, _worker(["benchmarks.turns", command, forms, *flags]) as stock:
+            ours(False)
+            flops, turns = stock(False)["flops"], list[dict[str, float]]()
+            while len(turns) < rounds and (turn := ours(True)):
+                turns.append(turn | stock(True))
+    return Comparison({name: [turn[name] for turn in turns] for name in turns[0]}), flops
+
+
+def matrix_product_peak(device: torch.device) -> float:
+    """Operations a second in a large product: the best turn of torch's, or of this project's."""
+    side, dtype = (8192, torch.bfloat16) if device.type == "cuda" else (1536, torch.float32)
+    a, b, out = torch.randn(3, 1, side, side, device=device, dtype=dtype)
+    products: dict[str, Callable[[], object]] = {"torch": lambda: torch.bmm(a, b, out=out)}
+    if device.type == "cpu":
+        products["ours"] = lambda: batched_product(a, b, out)
+    return 2 * side**3 * max(max(rates) for rates in take_turns(products, 5, 0.2).values())
+
+
+def fit(setup: Setup) -> Table:
+    peak = matrix_product_peak(setup.device)
+    for config in setup.chosen(HEADLINES):
+        result, flops = compare(setup, "fit", setup.flags(config), True, setup.rounds)
+        shares = f"{result.stock * flops / peak:.0%}, {result.ours * flops / peak:.0%}"
+        yield {"Config": config, **result.cells(), f"Share of {peak / 1e9:,.0f} GFLOP/s: stock, ours": shares}
+
+
+def test(setup: Setup) -> Table:
+    for config in setup.chosen(FMP_NETS):
+        result, _ = compare(setup, "test", [*setup.flags(config), "--model.test_passes=12"], True, setup.rounds)
+        yield {"Config, 12 passes": config, **result.cells()}
+
+
+def others(setup: Setup) -> Table:
+    """Compiling a rival for each of these would take most of the time, so they meet only the eager forms."""
+    papers = [name.removeprefix("paper/") for name in configs.names() if name.startswith("paper/")]
+    cases = [(config, "", ["--data.extra=false"] * ("svhn" in config)) for config in papers if config not in HEADLINES]
+    for config, odd in ODD_WIDTHS.items():
+        cases += [(config, f", {name}", [flag]) for name, flag in (UNTUNED | {"odd widths": odd}).items()]
+    for config, change, flags in cases:
+        if setup.chosen([config + change]):
+            result, _ = compare(setup, "fit", [*setup.flags(config), *flags], False, min(setup.rounds, 3))
+            yield {"Config": config + change, **result.cells()}
