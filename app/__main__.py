@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-from app import process
+from app import process, usage
 
 COMMANDS = {
     "fit": ("app.fit", "Train a net and test it. The same command continues an unfinished run."),
@@ -29,8 +29,12 @@ def main(args: list[str]) -> int:
     if not args or args[0] not in COMMANDS:
         print(f"error: unknown command {args[0]!r}\n\n{USAGE}" if args else USAGE, file=sys.stderr)
         return 2
+    module, summary = COMMANDS[args[0]]
+    if module in ("app.fit", "app.evaluate") and {"-h", "--help"} & set(args):
+        print(usage.text(args[0], summary))
+        return 0
     try:
-        return int(importlib.import_module(COMMANDS[args[0]][0]).main(args[0], args[1:]))
+        return int(importlib.import_module(module).main(args[0], args[1:]))
     except Exception as error:
         message = process.explain(error)
         if message is None:

@@ -18,7 +18,7 @@ import modules.fmp
 import modules.maxout  # noqa: F401 (the parser offers the subclasses that are imported)
 from app import checkpoints
 from app.errors import UserError
-from app.sections import Published, SecondStage, Wandb
+from app.sections import OPTIONS
 from datamodules import ImageDataModule
 from modules.classifier import Classifier
 
@@ -90,22 +90,8 @@ class Experiment(LightningCLI):
         )
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        def add(name: str, kind: Any, default: Any, text: str) -> None:
+        for name, kind, default, text in OPTIONS:
             parser.add_argument(f"--{name}", type=kind, default=default, help=text)
-
-        add("seed_everything", int, 0, "Seeds the weights, the order of the images and every random draw.")
-        add("ckpt_path", str | None, None, "A checkpoint. Its model and data sections go under your other options.")
-        add("allow_import", str | None, None, "Modules of yours that the checkpoint may name, separated by commas.")
-        add("run_dir", str | None, None, "The run folder. For `fit` the default is runs/NAME-HASH.")
-        add("name", str | None, None, "The run's name. The default is the first config's.")
-        add("test_after_fit", bool, True, "End `fit` by testing once.")
-        add("patience", int | None, None, "Stop after this many epochs without a lower validation error.")
-        add("second_stage", SecondStage | None, None, "Training that follows early stopping.")
-        add("checkpoint_minutes", float, 10.0, "Save last.ckpt this often, as well as after each epoch.")
-        add("fast_paths", bool, True, "False runs every layer in its plain PyTorch form.")
-        add("triton", bool, False, "Run FMP on its Triton kernel, on a GPU.")
-        add("published", Published | None, None, "The paper's result.")
-        add("wandb", Wandb | None, None, "Log to Weights & Biases.")
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for section in "model", "data":
@@ -114,7 +100,7 @@ class Experiment(LightningCLI):
             parser.link_arguments(f"data.{fact}", f"model.init_args.{fact}", apply_on="instantiate")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        args, files = _with_configs_found(args)
+        args, files = _with_configs_found(["--help" if word == "--help-all" else word for word in args])
         early = argparse.ArgumentParser(prog=parser.prog, add_help=False, allow_abbrev=False)
         early.add_argument("--ckpt_path")
         early.add_argument("--allow_import", action="append", default=[])

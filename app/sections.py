@@ -1,7 +1,7 @@
 """The config's sections beside Lightning's `model`, `data` and `trainer`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass
@@ -53,3 +53,21 @@ class Wandb:
     entity: str | None = None
     mode: Literal["online", "offline"] | None = None
     tags: tuple[str, ...] = ()
+
+
+# The top-level settings: name, type, default, help.
+OPTIONS: list[tuple[str, Any, Any, str]] = [
+    ("seed_everything", int, 0, "Seeds the weights, the order of the images and every random draw."),
+    ("ckpt_path", str | None, None, "A checkpoint. Its model and data sections go under your other options."),
+    ("allow_import", str | None, None, "Modules of yours that the checkpoint may name, separated by commas."),
+    ("run_dir", str | None, None, "The run folder. For `fit` the default is runs/NAME-HASH."),
+    ("name", str | None, None, "The run's name. The default is the first config's."),
+    ("test_after_fit", bool, True, "End `fit` by testing once."),
+    ("patience", int | None, None, "Stop after this many epochs without a lower validation error."),
+    ("second_stage", SecondStage | None, None, "Training that follows early stopping."),
+    ("checkpoint_minutes", float, 10.0, "Save last.ckpt this often, as well as after each epoch."),
+    ("fast_paths", bool, True, "False runs every layer in its plain PyTorch form."),
+    ("triton", bool, False, "Run FMP on its Triton kernel, on a GPU."),
+    ("published", Published | None, None, "The paper's result."),
+    ("wandb", Wandb | None, None, "Log to Weights & Biases."),
+]

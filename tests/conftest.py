@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from modules.layers import dropout, maxout
 from tests.support import Command
 
 settings.register_profile(
@@ -30,6 +31,12 @@ def isolated(tmp_path, monkeypatch):
     torch.use_deterministic_algorithms(False)
     os.environ.clear()
     os.environ.update(environment)
+
+
+@pytest.fixture
+def kernels_at_any_size(monkeypatch):
+    for module in dropout, maxout:
+        monkeypatch.setattr(module, "SMALL", 0)
 
 
 @pytest.fixture

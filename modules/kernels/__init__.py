@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 import torch
 
+SMALL = 2**15  # with fewer elements, calling an elementwise kernel takes longer than torch does
+
 _enabled, _triton = True, False
 
 

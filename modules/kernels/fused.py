@@ -17,6 +17,7 @@ from modules.kernels.jit import helper, kernel
 from modules.kernels.layout import Pooling, start_of
 from modules.kernels.matmul import WIDE, product
 from modules.kernels.max_pool import pool_row, unpool_image
+from modules.kernels.panels import from_panels, to_panels
 from modules.kernels.simd import REGISTER_LANES, at, load, store
 from modules.kernels.tiles import filter_spectra, filter_taps, image_plans, move_strips, spaced
 
@@ -128,12 +129,6 @@ def _backward(
                     move_strips(True, at(to_input, 0), strip, some, target, half, given, in_step, in_row)
 
 
-def _panels(matrix: Tensor) -> Tensor:
-    """(..., depth, columns) to (..., panels, depth, WIDE)."""
-    spare = -matrix.shape[-1] % WIDE
-    return (F.pad(matrix, (0, spare)) if spare else matrix).unflatten(-1, (-1, WIDE)).transpose(-2, -3)
-
-
 class Fused:
     """Images are (N, H, W, C) here, and weights (k, k, outputs, inputs)."""
 
@@ -172,9 +167,9 @@ class Fused:
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor, out: Tensor) -> None:
         if self.tile == 1:
-            filters = _panels(torch.cat([weight.mT.flatten(0, 2), bias[None]])).contiguous()
+            filters = to_panels(torch.cat([weight.mT.flatten(0, 2), bias[None]])[None, None], WIDE)
         else:
-            filters = filter_spectra(_panels(weight.mT), self.tile)
+            filters = filter_spectra(to_panels(weight.mT, WIDE), self.tile)
         self.winner = torch.empty(out.numel() if self.pooling.widest else 0, dtype=torch.uint8)
         _forward(
             self.sizes, *self._tables(True), self._source(x), start_of(filters), filters.stride(0), bias.contiguous(),
@@ -184,7 +179,7 @@ class Fused:
     def backward(self, x: Tensor, weight: Tensor, grad: Tensor, grad_x: Tensor | None) -> tuple[Tensor, Tensor]:
         """Fills `grad_x`, and returns the gradients of the weight and the bias."""
         tables, wants_x, panels = self._tables(False), grad_x is not None, -(-self.outputs // WIDE)
-        filters = filter_spectra(_panels(weight), self.tile) if wants_x else x
+        filters = filter_spectra(to_panels(weight, WIDE), self.tile) if wants_x else x
         length = panels * self.inputs * WIDE
         sums = x.new_empty(self.parts, self.frequencies, spaced(length))
         grad_bias = x.new_zeros(self.parts, spaced(self.outputs))
@@ -195,11 +190,12 @@ class Fused:
         )  # fmt: skip
         total = sums[0] if self.parts == 1 else sums[0].add_(sums[1]) if self.parts == 2 else sums.sum(dim=0)
         total = total[:, :length].unflatten(1, (panels, self.inputs, WIDE))
-        taps = total[0] if self.tile == 1 else filter_taps(total, self.tile, self.side)
-        taps = taps.transpose(-2, -3).flatten(-2)[..., : self.outputs]  # (..., inputs, outputs)
         if self.tile == 1:
+            taps = total[0].transpose(0, 1).flatten(1)[:, : self.outputs]  # (patch + 1, outputs)
             return taps[:-1].unflatten(0, (self.side, self.side, -1)).mT, taps[-1]
-        return taps.mT, grad_bias.sum(dim=0)[: self.outputs]
+        grad_weight = torch.empty_like(weight)
+        from_panels(filter_taps(total, self.tile, self.side), grad_weight.mT)
+        return grad_weight, grad_bias.sum(dim=0)[: self.outputs]
 
 
 def _even(total: int, size: int) -> int:

@@ -168,6 +168,27 @@ def leak_gradient(_: Any, grad: Any, place: Any, slope: Any) -> Any:
 
 
 @intrinsic
+def transpose(_: Any, source: Any, source_row: Any, target: Any, target_row: Any) -> Any:
+    """Copy a square of REGISTER_LANES rows, transposed, by interleaving its halves again and again."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        n, half = REGISTER_LANES, REGISTER_LANES // 2
+        vector = ir.VectorType(context.get_value_type(source.dtype), n)
+
+        def row(start: Any, step: Any, i: int) -> Any:
+            return builder.bitcast(builder.gep(start, [builder.mul(step, step.type(i))]), vector.as_pointer())
+
+        rows = [builder.load(row(*args[:2], i), align=1) for i in range(n)]
+        zips = [ir.VectorType(_I32, n)([start + i // 2 + i % 2 * n for i in range(n)]) for start in (0, half)]
+        for _ in range(half.bit_length()):
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], order) for i in range(half) for order in zips]
+        for i in range(n):
+            builder.store(rows[i], row(*args[2:], i), align=1)
+
+    return types.none(source, types.intp, target, types.intp), build
+
+
+@intrinsic
 def select(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     """`yes if condition else no` on scalars, without a branch to mispredict."""
 

@@ -124,8 +124,8 @@ def _move(back: bool, table: ndarray, count: int, images: ndarray, tiles: ndarra
 
 
 def filter_spectra(weight: Tensor, tile: int) -> Tensor:
-    """(k, k, ...) to (frequencies, ...)."""
-    side, image = len(weight), weight.contiguous().flatten(2)
+    """A contiguous (k, k, ...) to (frequencies, ...)."""
+    side, image = len(weight), weight.flatten(2)
     spectrum = plan("weights", tile, side, tuple(image.shape), 0, weight.dtype == torch.float32).gather(image[None])
     return spectrum[:, 0].unflatten(1, weight.shape[2:])
 

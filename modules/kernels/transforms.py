@@ -67,8 +67,10 @@ def best_method(
         filters = products**2 * inputs * 16 * math.ceil(outputs / 16)
         fused = filters <= MAX_FUSED_FILTERS and images >= threads and tiles >= 24 * threads
         moved = products**2 * (max(inputs, 16) + max(outputs, 16)) * (products + (12 if fused else 30))
-        return (tiles + (40 * threads if fused else 80)) * filters + tiles * moved + 5e6, Method(tile, fused)
+        return (tiles + (40 * threads if fused else 70) + 3 * products) * filters + tiles * moved + 1e7, Method(
+            tile, fused
+        )
 
     largest = MAX_FOURIER_TILE if kernel > 3 else len(WINOGRAD_POINTS) + 2 - kernel
     cost, method = min(map(estimate, range(2, largest + 1)))
-    return method if cost < 1.25 * (images * height * width + 60) * inputs * outputs * kernel**2 else None
+    return method if cost < 1.25 * (images * height * width + 100) * inputs * outputs * kernel**2 else None

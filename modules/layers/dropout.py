@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from modules.kernels import is_traced, runs_on_cpu_kernel
+from modules.kernels import SMALL, is_traced, runs_on_cpu_kernel
 from modules.layers.draws import RandomLayer
 
 
@@ -41,7 +41,7 @@ class Dropout(RandomLayer):
         shared = self.shared_generator()
         if shared is not None:
             return x * (torch.rand(x.shape[1:], generator=shared) >= self.p).to(x) * scale
-        if not x.is_cpu or is_traced():
+        if not x.is_cpu or is_traced() or x.numel() < SMALL:
             dropped = F.dropout(x, self.p)
             return dropped if self.rescale else dropped * (1 - self.p)
         cells = x.movedim(1, -1) if x.dim() == 4 else x  # images are channels-last

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from modules.kernels import runs_on_cpu_kernel
+from modules.kernels import SMALL, runs_on_cpu_kernel
 from modules.layers.affine import Conv2d, Linear
 
 
@@ -20,7 +20,7 @@ class Maxout(nn.Module):
         if x.shape[self.dim] % self.pieces:
             raise ValueError(f"{x.shape[self.dim]} features do not divide into units of {self.pieces} pieces")
         pieces = x.movedim(self.dim, -1).unflatten(-1, (-1, self.pieces))
-        if runs_on_cpu_kernel(x):
+        if runs_on_cpu_kernel(x) and x.numel() >= SMALL:
             from modules.kernels.elementwise import MAX_PIECES, largest  # Numba loads only where it is used
 
             if self.pieces <= MAX_PIECES:

@@ -1,6 +1,7 @@
 """Pooling windows along one axis, in exact integer arithmetic."""
 
 import math
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import torch
@@ -71,6 +72,7 @@ def regular_count(inputs: int, size: int, stride: int) -> int:
     return -(-max(inputs - size, 0) // stride) + 1
 
 
+@lru_cache(256)
 def regular_regions(inputs: int, size: int, stride: int, device: torch.device) -> Regions:
     """Evenly spaced windows that reach the edge, where the last is clipped."""
     start = stride * torch.arange(regular_count(inputs, size, stride), device=device)

@@ -17,6 +17,7 @@ from modules.layers.regions import Regions
 
 RING = 2  # a 2x2 convolution leaves one cell of it
 WORTHWHILE = 0.8  # the largest share of the field at which the bookkeeping pays
+FEWEST_CELLS = 1500  # nor does it pay on less than this, in the whole batch
 POINTWISE = (nn.ReLU, nn.LeakyReLU, nn.Tanh, Maxout, ChannelDropout)
 
 
@@ -76,6 +77,8 @@ def run_in_window(layers: list[nn.Module], field: Tensor) -> Tensor:
     Up to there they must be 2x2 convolutions, each followed by FMP, and pointwise layers. The gradient with respect
     to `field` itself is not computed.
     """
+    if field[:, 0].numel() < FEWEST_CELLS:
+        return field
     occupied = field.ne(0).any(dim=1)
     rows, columns = _reach(occupied.any(dim=2)), _reach(occupied.any(dim=1))
     if rows.size * columns.size > WORTHWHILE * rows.field * columns.field:

@@ -15,6 +15,8 @@ from modules.layers import affine, shared_draws
 from modules.maxout import MaxoutNet
 from tests.support import MAXOUT
 
+pytestmark = pytest.mark.usefixtures("kernels_at_any_size")
+
 
 def assert_paths_agree(model, x):
     model.double()

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from modules import layers
 from modules.kernels import fast_paths
 
+pytestmark = pytest.mark.usefixtures("kernels_at_any_size")
+
 
 @pytest.mark.parametrize("fast", [True, False])
 @given(st.integers(4, 20), st.integers(4, 20), st.sampled_from([(2, 2), (3, 2), (4, 2), (3, 3), (2, 1)]))
