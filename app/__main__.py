@@ -9,6 +9,10 @@ COMMANDS = {
     "fit": ("app.fit", "Train a net and test it. The same command continues an unfinished run."),
     "validate": ("app.evaluate", "Evaluate a checkpoint on its validation split."),
     "test": ("app.evaluate", "Evaluate a checkpoint on the test split."),
+    "predict": ("app.predict", "Classify image files."),
+    "export": ("app.export", "Write a checkpoint as ONNX or torch.export."),
+    "sweep": ("app.sweep", "Run a grid of settings over several seeds."),
+    "report": ("app.report", "Compare runs in a table or an HTML page."),
     "prepare": ("app.prepare", "Download and prepare data sets ahead of time."),
 }
 

@@ -15,7 +15,7 @@ from jsonargparse import _common, set_parsing_settings
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from app.errors import UserError
-from datamodules import ImageDataModule
+from datamodules import ImageDataModule, ImageFolder
 from datamodules.files import atomic_write
 from modules.classifier import Classifier
 
@@ -77,13 +77,14 @@ def stored_settings(checkpoint: Checkpoint) -> str:
     try:
         sections = json.loads(json.dumps({section: checkpoint["config"][section] for section in STORED_SECTIONS}))
         data = sections["data"]["init_args"]
-        if not Path(data["root"], "prepared", checkpoint["data"]["name"]).is_dir():
+        name = checkpoint["data"]["name"]
+        if not (Path(data["root"]) if name == ImageFolder.name else Path(data["root"], "prepared", name)).is_dir():
             del data["root"]
     except PermissionError:
         del data["root"]
     except (KeyError, TypeError) as error:
         raise UserError(f"the checkpoint's config is damaged: {error!r}") from error
-    return json.dumps(sections)
+    return json.dumps(sections, ensure_ascii=False)
 
 
 @contextmanager
@@ -129,6 +130,14 @@ def require_unseen_validation(checkpoint: Checkpoint, data: ImageDataModule) -> 
         raise UserError(
             "the training data or its validation split differs from the checkpoint's, "
             "which may have trained on these images"
+        )
+
+
+def require_unseen_test(checkpoint: Checkpoint, data: ImageDataModule) -> None:
+    if data.test_shares_training_folder and checkpoint["data"]["fingerprint"] != data.training_fingerprint:
+        raise UserError(
+            f"{data.root} has no test folder, and is not as it was in training, so the test split drawn from it may "
+            "hold training images. If all its images are new to the checkpoint, add --data.test_size 1"
         )
 
 

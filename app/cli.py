@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import re
 import warnings
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,18 +20,31 @@ import modules.maxout  # noqa: F401 (the parser offers the subclasses that are i
 from app import checkpoints
 from app.errors import UserError
 from app.sections import OPTIONS
-from datamodules import ImageDataModule
+from datamodules import CIFAR10, CIFAR100, MNIST, SVHN, Digits, ImageDataModule, ImageFolder  # noqa: F401
 from modules.classifier import Classifier
 
-MAX_CONFIG_BYTES = 2**20
+_NOISE = re.compile(
+    r"$|Parser key|Does not validate|Subtypes:|Errors:|Given value|Problem with given|Expected a <class 'NoneType'>"
+    r"|Type .* expects a function or a callable class: Parser key|Expected a path but"
+)
 TRAINER_DEFAULTS = {"num_sanity_val_steps": 0, "enable_model_summary": False, "use_distributed_sampler": False}
+
+
+def _condensed(message: str) -> str:
+    """The parser tells of each type that it tried at each level. Keep the setting's name and the causes."""
+    keys = ".".join(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
+    if not keys and "Does not validate" not in message:
+        return message
+    lines = (line.strip().removeprefix("- ") for line in message.splitlines())
+    causes = dict.fromkeys(re.sub(r"<class '([\w.]+)'>", r"\1", line) for line in lines if not _NOISE.match(line))
+    return f"{keys}: " * bool(keys) + "; ".join(causes)
 
 
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # a nested parser, whose caller tries the next type
             super().error(message, ex)
-        raise UserError(message) from ex
+        raise UserError(_condensed(message)) from ex
 
 
 def _quieten_lightning() -> None:
@@ -56,8 +70,6 @@ def _with_configs_found(args: list[str]) -> tuple[list[str], list[Path]]:
         flag, equals, value = word.partition("=")
         if flag in ("-c", "--config"):
             files.append(configs.find(value if equals else next(words, "")))
-            if files[-1].stat().st_size > MAX_CONFIG_BYTES:
-                raise UserError(f"{files[-1]} is over {MAX_CONFIG_BYTES:,} bytes, too large for a config")
             word = f"--config={files[-1]}"
         found.append(word)
     return found, files
@@ -128,16 +140,23 @@ class Experiment(LightningCLI):
         if Path(config.name).name != config.name:
             raise UserError(f"name {config.name!r} cannot hold a path: use --run_dir")
 
+    def _set_seed(self) -> None:
+        if self.command != "predict":  # which is also called from users' programs
+            super()._set_seed()
+
     def instantiate_classes(self) -> None:
         try:
             self.config_init = self.parser.instantiate(self.config)
-        except TypeError as error:  # a class refused its arguments
-            raise UserError(str(error)) from error
+        except (TypeError, ValueError) as error:  # a class refused its arguments
+            raise UserError(_condensed(str(error))) from error
         self.datamodule, self.model = self.config_init.data, self.config_init.model
-        self.config.data.init_args.root = str(self.datamodule.root)  # so that a checkpoint finds it from anywhere
+        for name, value in self.datamodule.found_settings().items():
+            self.config.data.init_args[name] = value
 
     def settings(self, changed_only: bool = False) -> dict[str, Any]:
         """The resolved config as plain values, without what belongs to this one command line."""
         config: Namespace = self.config.clone()
         config.ckpt_path = config.allow_import = config.run_dir = None
-        return dict(yaml.safe_load(self.parser.dump(config, skip_unset=False, skip_default=changed_only)))
+        settings = dict(yaml.safe_load(self.parser.dump(config, skip_unset=False, skip_default=changed_only)))
+        settings["data"]["init_args"] |= self.datamodule.found_settings()  # `dump` makes a class named 1e3 a number
+        return settings

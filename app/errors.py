@@ -1,5 +1,9 @@
 """The ways in which a command ends early."""
 
+# `sweep` tells the outcomes of a `fit` that exits with 0 by these words.
+ALREADY_FINISHED = "This run has already finished."
+UNFINISHED = "Unfinished: max_time ran out"
+
 
 class UserError(ValueError):
     """A fault in the command or its files, told in one message with no traceback."""

@@ -24,6 +24,8 @@ def main(command: str, args: list[str]) -> int:
         if not checkpoint["data"]["sizes"]["val"]:
             raise UserError("this checkpoint was trained with no validation split: use `test`")
         checkpoints.require_unseen_validation(checkpoint, data)
+    else:
+        checkpoints.require_unseen_test(checkpoint, data)
     images = data.fingerprint(["test"]) if command == "test" else data.training_fingerprint
 
     folder, loggers = None, list[Logger]()

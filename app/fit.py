@@ -46,6 +46,7 @@ class Fit:
             raise UserError("max_epochs, max_steps or limit_train_batches is 0, which leaves nothing to train")
         if experiment.checkpoint is not None:
             checkpoints.restore(experiment.checkpoint, self.model, self.data)
+            checkpoints.require_unseen_test(experiment.checkpoint, self.data)
         self.folder = folder = _choose_folder(experiment)
         self.validates = bool(self.data.validation_mask.any()) and config.trainer.limit_val_batches != 0
         if experiment.checkpoint is not None and self.validates:
@@ -69,7 +70,7 @@ class Fit:
 
     def _branch_from(self, source: checkpoints.Checkpoint) -> None:
         """Make another run's checkpoint this run's first, without that run's log or choice of best weights."""
-        first = source | self.describe() | {"finished": False, "callbacks": {}, "stages": {}}
+        first: checkpoints.Checkpoint = source | self.describe() | {"finished": False, "callbacks": {}, "stages": {}}
         first["log"] = {"rows": 0, "loss_sum": 0.0, "batches": 0}
         old, new = (checkpoint["config"]["model"]["init_args"] for checkpoint in (source, first))
         if any(old.get(key) != new.get(key) for key in ("optimizer", "lr_scheduler", "lr_interval", "conv_lr_scale")):

@@ -6,8 +6,9 @@ from contextlib import ExitStack
 import torch.distributed as dist
 from lightning.pytorch import Trainer
 
-from app import wandb_run
+from app import mistakes, wandb_run
 from app.cli import Experiment
+from app.errors import ALREADY_FINISHED
 from app.result import Result, summary
 from app.run_folder import RunFolder
 from modules.kernels import fast_paths
@@ -35,9 +36,10 @@ def run(experiment: Experiment, trainer: Trainer, folder: RunFolder | None, work
                 result = work()
             if folder and trainer.is_global_zero:
                 wandb_run.log_result(experiment, trainer, result)
+                mistakes.write(folder.mistakes, result, experiment.datamodule)
                 folder.write_result(result)
         elif trainer.is_global_zero:
-            print("This run has already finished.")
+            print(ALREADY_FINISHED)
     if dist.is_initialized():
         dist.destroy_process_group()
     if trainer.is_global_zero:

@@ -36,7 +36,8 @@ class Progress(ProgressBar):
         )
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        open_ended = trainer.reload_dataloaders_every_n_epochs  # a second stage changes the epoch's length
+        # A second stage changes the epoch's length.
+        open_ended = trainer.reload_dataloaders_every_n_epochs  # type: ignore[attr-defined]
         self._open("Training", math.inf if open_ended else trainer.estimated_stepping_batches, trainer.global_step)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:

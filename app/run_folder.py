@@ -1,6 +1,7 @@
 """One folder for one experiment, written by one job at a time."""
 
 import json
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,13 @@ from app.identity import Identity, differences
 from datamodules.files import atomic_write, is_writable
 
 FORMAT_VERSION = 1
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes text such as a class named 1e3, which the config's parser would read as a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d_.]+[eE][-+]?\d+$"), "-+.0123456789")
 
 
 def _read_json(path: Path, required: str) -> dict[str, Any]:
@@ -42,13 +50,19 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.csv"
         self.result = self.path / "result.json"
+        self.mistakes = self.path / "mistakes.png"
         self.last = self.path / "checkpoints" / "last.ckpt"
         self.best = self.path / "checkpoints" / "best.ckpt"
+
+    @classmethod
+    def at(cls, path: Path) -> "RunFolder":
+        """Whatever experiment is there."""
+        return cls(path, dict(_read_json(path / "run.json", "identity")["identity"]))
 
     def check(self) -> None:
         """Refuse a folder that holds something else."""
         if self.record.exists():
-            if changes := differences(_read_json(self.record, "identity")["identity"], self.identity):
+            if changes := differences(self.at(self.path).identity, self.identity):
                 listing = "".join(f"\n  {change}" for change in changes)
                 raise UserError(f"{self.path} holds a different experiment:{listing}\nChoose another --run_dir.")
         elif found := [p for p in (self.config, self.metrics, self.result, self.last, self.best) if p.exists()]:
@@ -70,7 +84,7 @@ class RunFolder:
                 _write_json(self.record, {"id": secrets.token_hex(6), "identity": self.identity})
             if not self.config.exists():
                 with atomic_write(self.config) as file:
-                    yaml.safe_dump(settings, file, encoding="utf-8", sort_keys=False)
+                    yaml.dump(settings, file, _Dumper, allow_unicode=True, encoding="utf-8", sort_keys=False)
             yield
         finally:
             lock.release()

@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from app.errors import Stopped
+from app.errors import UNFINISHED, Stopped
 from app.process import STOP_SIGNALS
 from app.training_log import diverged
 
@@ -113,7 +113,7 @@ class Saver(Checkpoint):
         if request > _SIGNAL:
             raise Stopped(f"Stopped by {signal.Signals(request - _SIGNAL).name} {saved}", request)
         if request == _OUT_OF_TIME and not self.finished:
-            raise Stopped(f"Unfinished: max_time ran out {saved}", 0)
+            raise Stopped(f"{UNFINISHED} {saved}", 0)
 
     # What to save
 

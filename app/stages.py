@@ -45,7 +45,7 @@ class Stages(Callback):
         self.model, self.data, self.best, self.patience, self.second = model, data, best, patience, second
         self.state = StageState()
         self.from_scratch = second is not None and second.start == "scratch"
-        self.start = {"state_dict": copy.deepcopy(model.state_dict())} if self.from_scratch else {}
+        self.start: dict[str, Any] = {"state_dict": copy.deepcopy(model.state_dict())} if self.from_scratch else {}
 
     def chooses_best(self) -> bool:
         """Whether best.ckpt, and not last.ckpt, holds the run's weights."""

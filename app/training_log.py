@@ -58,7 +58,8 @@ class TrainingLog(Callback):
         self.images += (
             round(len(batch.labels) * trainer.world_size / batch.weight) if batch.weight else len(batch.labels)
         )
-        due = trainer.log_every_n_steps and trainer.global_step % trainer.log_every_n_steps == 0
+        every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+        due = every and trainer.global_step % every == 0
         last = batch_idx + 1 == trainer.num_training_batches or trainer.global_step == trainer.max_steps
         failed = loss.is_cpu and trainer.world_size == 1 and not math.isfinite(loss)  # free to check only there
         if last or failed or (due and (batch_idx + 1) % trainer.accumulate_grad_batches == 0):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
+MAX_BYTES = 2**20
 
 
 def names() -> list[str]:
@@ -13,6 +14,8 @@ def find(name: str) -> Path:
     """A file of the user's, or else a shipped config such as `paper/fmp-mnist` or `configs/paper/fmp-mnist.yaml`."""
     path = Path(name).expanduser()
     if path.exists() and not path.is_dir():
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"{path} is over {MAX_BYTES:,} bytes, too large for a config")
         return path
     shipped = path.as_posix().removeprefix("configs/").removesuffix(".yaml")
     if shipped in names():

@@ -25,7 +25,7 @@ Part = Literal["train", "val", "test"]
 MAX_SIDE = 1024
 
 
-def _size(name: str, value: int | tuple[int, int] | None, default: tuple[int, int]) -> tuple[int, int]:
+def checked_size(name: str, value: int | tuple[int, int] | None, default: tuple[int, int]) -> tuple[int, int]:
     height, width = default if value is None else (value, value) if isinstance(value, int) else value
     if not (1 <= height <= MAX_SIDE and 1 <= width <= MAX_SIDE):
         raise ValueError(f"{name} must be from 1 to {MAX_SIDE} pixels a side, not {height}x{width}")
@@ -48,9 +48,9 @@ class ImageDataModule(LightningDataModule):
         seed: Seeds the order of the images and their augmentation.
     """
 
-    name: ClassVar[str]
-    classes: ClassVar[Sequence[str]]
-    stored_shape: ClassVar[tuple[int, int, int]]  # (H, W, C)
+    name: str
+    classes: Sequence[str]
+    stored_shape: tuple[int, int, int]  # (H, W, C)
     official_sizes: ClassVar[dict[str, int]]
 
     def __init__(
@@ -75,10 +75,10 @@ class ImageDataModule(LightningDataModule):
         if not (0 <= val_size < 1 or (val_size >= 1 and float(val_size).is_integer())):
             raise ValueError(f"val_size must be a count, a fraction below 1, or 0, not {val_size}")
         self.val_size, self.val_split, self.augment, self.seed = val_size, val_split, augment, seed
-        self.image_size = _size("image_size", image_size, self.stored_shape[:2])
+        self.image_size = checked_size("image_size", image_size, self.stored_shape[:2])
         augment.check(self.image_size)
         needed = augment.canvas(self.image_size)
-        self.canvas = _size("canvas", canvas, needed)
+        self.canvas = checked_size("canvas", canvas, needed)
         if self.canvas[0] < needed[0] or self.canvas[1] < needed[1]:
             raise ValueError(f"canvas {canvas} would crop the image: it needs at least {needed[0]}x{needed[1]}")
         self.preprocess = nn.Sequential(*([Scale()] if preprocess is None else preprocess))
@@ -96,6 +96,15 @@ class ImageDataModule(LightningDataModule):
     @property
     def training_splits(self) -> list[str]:
         return ["train"]
+
+    @property
+    def test_shares_training_folder(self) -> bool:
+        """Whether a change to the files can move a training image into the test split."""
+        return False
+
+    def found_settings(self) -> dict[str, Any]:
+        """Arguments as they turned out, for the stored config: a checkpoint then works from anywhere."""
+        return {"root": str(self.root)}
 
     def choose_validation(self) -> np.ndarray:
         labels = np.concatenate([self.split(name).labels for name in self.training_splits])

@@ -84,10 +84,10 @@ def ensure(folder: Path, split: str, read: Callable[[Path], Split]) -> Split | N
         scratch.mkdir()
         try:
             arrays = read(scratch)
+            paths(folder, split)[1].unlink(missing_ok=True)  # old labels must never pair with new images
+            for path, array in zip(paths(folder, split), arrays, strict=True):
+                with atomic_write(path) as file:
+                    np.save(file, np.ascontiguousarray(array))
         finally:
-            shutil.rmtree(scratch)
-        paths(folder, split)[1].unlink(missing_ok=True)  # old labels must never pair with new images
-        for path, array in zip(paths(folder, split), arrays, strict=True):
-            with atomic_write(path) as file:
-                np.save(file, np.ascontiguousarray(array))
+            shutil.rmtree(scratch, ignore_errors=True)
     return None

@@ -81,13 +81,18 @@ class GCN(Step):
 
 
 class Standardise(FittedStep):
-    """Give each feature (channel and position) mean 0 and variance 1. A constant feature is only centred."""
+    """Give each feature (channel and position) mean 0 and variance 1. A constant feature is only centred.
+
+    Args:
+        per_channel: Use one mean and variance for all of a channel's positions.
+    """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, per_channel: bool = False) -> None:
         super().__init__()
+        self.per_channel = per_channel
         self.register_buffer("mean", torch.empty(0))
         self.register_buffer("std", torch.empty(0))
 
@@ -95,6 +100,8 @@ class Standardise(FittedStep):
         count, total, squares = 0, torch.zeros((), dtype=torch.float64), torch.zeros((), dtype=torch.float64)
         for x in map(Tensor.double, batches):
             count, total, squares = count + len(x), total + x.sum(dim=0), squares + x.square().sum(dim=0)
+        if self.per_channel:
+            total, squares = (sums.mean(dim=(1, 2), keepdim=True) for sums in (total, squares))
         mean = total / count
         std = (squares / count - mean.square()).clamp(min=0).sqrt()
         self.mean, self.std = mean.float(), torch.where(std <= 1e-6 * mean.abs(), 1, std).float()

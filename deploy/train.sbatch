@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # sbatch [SBATCH OPTIONS] deploy/train.sbatch --config paper/fmp-mnist [OPTIONS OF fit]
+# sbatch --array=0-14 [SBATCH OPTIONS] deploy/train.sbatch sweep --config sweeps/pooling [OPTIONS OF sweep]
 #
-# Trains until the run is finished, over as many time limits as it takes. An array's index is the seed.
+# Trains until the run is finished, over as many time limits as it takes. An array's index is the seed,
+# or the number of a sweep's run.
 #   PYTHON        the interpreter (default: .venv/bin/python)
 #   IMAGE         an Apptainer image to run instead
 #   MAX_REQUEUES  when to give up (default: 50)
@@ -19,10 +21,16 @@
 set -euo pipefail
 
 job=${SLURM_JOB_ID:?submit this script with sbatch}
+command=fit element=--seed_everything
+if [[ ${1:-} == sweep ]]; then
+    command=sweep element=--index
+    : "${SLURM_ARRAY_TASK_ID:?submit a sweep with --array}"
+    shift
+fi
 options=(--trainer.devices "$SLURM_NTASKS_PER_NODE" --trainer.num_nodes "$SLURM_JOB_NUM_NODES")
 if [[ -n ${SLURM_ARRAY_TASK_ID:-} ]]; then
     job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID # one element's SLURM_JOB_ID also names the whole array
-    options+=(--seed_everything "$SLURM_ARRAY_TASK_ID")
+    options+=("$element" "$SLURM_ARRAY_TASK_ID")
 fi
 
 python=("${PYTHON:-.venv/bin/python}")
@@ -34,7 +42,7 @@ export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$SLURM_CPUS_PER_TASK} PYTHONUNBUFFERED
 # Bash runs a trap at once only while it is in `wait`. srun passes the signal on to every task.
 warned=false
 trap 'warned=true; kill -USR1 $! 2>/dev/null || true' USR1
-srun --kill-on-bad-exit --cpus-per-task "$SLURM_CPUS_PER_TASK" "${python[@]}" -m app fit "$@" "${options[@]}" &
+srun --kill-on-bad-exit --cpus-per-task "$SLURM_CPUS_PER_TASK" "${python[@]}" -m app "$command" "$@" "${options[@]}" &
 
 while kill -0 $! 2>/dev/null; do
     wait $! || true # the signal ends a `wait` early, while the tasks are still saving

@@ -56,7 +56,7 @@ class Ensemble:
     def _members(self, net: nn.Module, views: list[Tensor], index: int) -> Tensor:
         """(views, N, classes) log-probabilities of one pass."""
         seed_global_generators(derive_seed(self.seed, index), views[0].device)  # for other libraries' random layers
-        with shared_draws(net, self.seed, index), torch.autocast(views[0].device.type, enabled=False):
+        with shared_draws(net, self.seed, index):
             return torch.stack([net(view) for view in views]).float().log_softmax(dim=2)
 
     def __call__(self, net: nn.Module, images: Tensor) -> Prediction:

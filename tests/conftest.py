@@ -25,6 +25,7 @@ def isolated(tmp_path, monkeypatch):
     environment = dict(os.environ)
     monkeypatch.chdir(tmp_path)
     os.environ.update(APP_DATA_MIRROR=(tmp_path / "no-mirror").as_uri(), OMP_NUM_THREADS="1")
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     torch.set_num_threads(1)
     torch.manual_seed(0)
     yield

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
 from app.__main__ import main
+from datamodules import Digits
 
 PROJECT = Path(__file__).parent.parent
 CPU = ["--trainer.accelerator=cpu", "--trainer.enable_progress_bar=false"]
@@ -128,3 +130,11 @@ def write_all_prepared():
     for name, classes in ("cifar10", 10), ("cifar100", 100):
         write_prepared(name, (32, 32, 3), classes, train=40, test=4)
     write_prepared("svhn", (32, 32, 3), 10, train=40, extra=20, test=4)
+
+
+def write_digit_folders(root, split="test", names=tuple("0123456789")):
+    """One of the digits' splits as PNG files in class folders."""
+    images, labels = Digits().split(split)
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        Path(root, names[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[..., 0]).save(Path(root, names[label], f"{number}.png"))

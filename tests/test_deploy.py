@@ -67,6 +67,12 @@ def test_requeueing_has_an_end(batch):
     assert batch(warned_then(138), SLURM_RESTART_COUNT="2", MAX_REQUEUES="2")[:2] == (138, ["saved"])
 
 
+def test_an_arrays_index_picks_a_sweeps_run(batch):
+    words = batch("exit 0", "sweep", "--config", "sweeps/pooling", **ARRAY)[2]
+    assert words[words.index("app") + 1 :][:3] == ["sweep", "--config", "sweeps/pooling"]
+    assert words[-2:] == ["--index", "3"]
+
+
 def test_the_allocation_and_the_array_index_override_the_configs(batch):
     *_, words = batch("", "--config", "my net.yaml", **ARRAY)
     ours = "--trainer.devices 4 --trainer.num_nodes 2 --seed_everything 3".split()

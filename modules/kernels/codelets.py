@@ -10,9 +10,8 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from modules.kernels.simd import CPU_FEATURES, REGISTER_LANES, Vector, call_llvm, first_lanes
+from modules.kernels.simd import CPU_FEATURES, REGISTER_LANES, Vector, call_llvm, first_lanes, intrinsic
 
 ACCUMULATORS = 12
 _I32, _I64 = ir.IntType(32), ir.IntType(64)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from modules.kernels.fused import Fused
 from modules.kernels.layout import Pooling, empty_image, nhwc
@@ -35,8 +36,8 @@ class _Convolution(torch.autograd.Function):
         if torch.is_grad_enabled():  # create_graph=True needs operations that autograd can follow
             if ctx.pooling:
                 grad = unpool_with_graph(grad, ctx.pooling, ctx.work.winner, ctx.shape)
-            grad_x = torch.nn.grad.conv2d_input(x.shape, weight, grad, padding=ctx.pad)
-            grad_weight = torch.nn.grad.conv2d_weight(x, weight.shape, grad, padding=ctx.pad)
+            grad_x = conv2d_input(x.shape, weight, grad, padding=ctx.pad)
+            grad_weight = conv2d_weight(x, weight.shape, grad, padding=ctx.pad)
             grad_bias = grad.sum((0, 2, 3))
         else:
             grad_x = empty_image(x, *x.shape) if wanted[0] else x

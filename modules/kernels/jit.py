@@ -12,9 +12,9 @@ import torch
 # Numba's cache notices changes to a kernel's own file, but not to the helpers that it calls.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
-helper: Callable[[Callable[..., Any]], Any] = numba.njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-)
+# Only kernels call helpers, which allocate nothing and so need not count references.
+_LEAN: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+helper: Callable[[Callable[..., Any]], Any] = numba.njit(error_model="numpy", **_LEAN)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

@@ -124,7 +124,7 @@ def unpool_with_graph(grad: Tensor, pooling: Pooling, winner: Tensor, shape: tup
 class _MaxPool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, pooling: Pooling) -> Tensor:
-        out = empty_image(x, *x.shape[:2], *pooling.size)
+        out = empty_image(x, len(x), x.shape[1], *pooling.size)
         winner = on_huge_pages(torch.empty(out.numel(), dtype=torch.uint8))
         _forward(nhwc(x), *pooling, start_of(out), winner)
         ctx.save_for_backward(winner)

@@ -95,7 +95,7 @@ def _launch(kernel: Any, written: Tensor, large: Tensor, small: Tensor, *rest: A
 class _MaxPool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rows: Tensor, columns: Tensor, widest: tuple[int, int]) -> Tensor:
-        out = empty_image(x, *x.shape[:2], rows.shape[1], columns.shape[1])
+        out = empty_image(x, len(x), x.shape[1], rows.shape[1], columns.shape[1])
         winner = torch.empty_like(nhwc(out), dtype=torch.uint8)
         _launch(forward_kernel, nhwc(out), nhwc(x), nhwc(out), winner, rows, columns, widest)
         ctx.save_for_backward(winner, rows, columns)

@@ -9,12 +9,14 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 CPU_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()  # type: ignore[attr-defined]
 AVX512 = "+avx512f" in CPU_FEATURES
 REGISTER_LANES = 16 if AVX512 else 8  # of float32
 _I32 = ir.IntType(32)
+
+intrinsic: Any = numba.extending.intrinsic  # its callers leave out the first argument, which mypy cannot know
 
 
 class Vector(types.Type):
@@ -178,12 +180,12 @@ def transpose(_: Any, source: Any, source_row: Any, target: Any, target_row: Any
         def row(start: Any, step: Any, i: int) -> Any:
             return builder.bitcast(builder.gep(start, [builder.mul(step, step.type(i))]), vector.as_pointer())
 
-        rows = [builder.load(row(*args[:2], i), align=1) for i in range(n)]
+        rows = [builder.load(row(args[0], args[1], i), align=1) for i in range(n)]
         zips = [ir.VectorType(_I32, n)([start + i // 2 + i % 2 * n for i in range(n)]) for start in (0, half)]
         for _ in range(half.bit_length()):
             rows = [builder.shuffle_vector(rows[i], rows[i + half], order) for i in range(half) for order in zips]
         for i in range(n):
-            builder.store(rows[i], row(*args[2:], i), align=1)
+            builder.store(rows[i], row(args[2], args[3], i), align=1)
 
     return types.none(source, types.intp, target, types.intp), build
 

@@ -12,7 +12,7 @@ CHUNK_TILES = 192  # but each pass over the transformed filters must serve this 
 
 
 def _times(tiles: Tensor, filters: Tensor) -> Tensor:
-    out = empty_spectrum(tiles, *tiles.shape[:2], filters.shape[2])
+    out = empty_spectrum(tiles, len(tiles), tiles.shape[1], filters.shape[2])
     batched_product(tiles, filters, out)
     return out
 

@@ -21,7 +21,7 @@ from modules.kernels.transforms import transform
 HEADER = 7
 
 
-def _axis(matrix: ndarray, size: int, tiles: int, step: int, pad: int, back: bool, *kind: Any) -> list[int]:
+def _axis(matrix: ndarray, size: int, tiles: int, step: int, pad: int, back: bool, kind: tuple[bool, int]) -> list[int]:
     """Each tile's codelet and first cell. Columns of the matrix that fall outside the image are left out."""
     side, table = matrix.shape[1], []
     for number in range(tiles):
@@ -50,7 +50,7 @@ class Plan:
         if back not in self._tables:
             entries = [*self.shape, self.products, self.down, self.across, self.block]
             for size, tiles in (self.shape[0], self.down), (self.shape[1], self.across):
-                entries += _axis(self.matrix, size, tiles, self.step, self.pad, back, self.single, self.shape[2])
+                entries += _axis(self.matrix, size, tiles, self.step, self.pad, back, (self.single, self.shape[2]))
             self._tables[back] = np.array(entries, np.int64)
         return self._tables[back]
 

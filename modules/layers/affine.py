@@ -36,10 +36,7 @@ class Conv2d(nn.Conv2d):
 
     def sizes(self, height: int, width: int) -> tuple[int, ...]:
         """The output's height and width, at stride 1."""
-        return tuple(
-            n + 2 * int(pad) - side + 1
-            for n, pad, side in zip((height, width), self.padding, self.kernel_size, strict=True)
-        )
+        return tuple(n + 2 * int(self.padding[i]) - self.kernel_size[i] + 1 for i, n in enumerate((height, width)))
 
     def _method(self, x: Tensor, pools: bool) -> Method | None:
         side, pad = self.kernel_size[0], self.padding[0]

@@ -1,11 +1,14 @@
 """Repeatable draws for layers that stay random at test time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
+
+Draw = TypeVar("Draw")
 
 
 def derive_seed(*numbers: int) -> int:
@@ -16,10 +19,15 @@ class RandomLayer(nn.Module):
     """A layer whose draw `shared_draws` can fix."""
 
     shared_seed: int | None = None
+    remembered: dict[tuple[int, ...], Any] | None = None
 
-    def shared_generator(self) -> torch.Generator | None:
-        """The fixed draw's source, if any. It is on the CPU, so that every device sees the same draw."""
-        return None if self.shared_seed is None else torch.Generator().manual_seed(self.shared_seed)
+    def shared_draw(self, shape: Sequence[int], make: Callable[[torch.Generator], Draw]) -> Draw:
+        """The fixed draw for inputs of `shape`. It is made on the CPU, so that every device sees the same one."""
+        assert self.shared_seed is not None
+        known, key = {} if self.remembered is None else self.remembered, (self.shared_seed, *shape)
+        if key not in known:
+            known[key] = make(torch.Generator().manual_seed(self.shared_seed))
+        return known[key]
 
 
 @contextmanager
@@ -34,6 +42,19 @@ def shared_draws(net: nn.Module, seed: int, index: int = 0) -> Iterator[None]:
     finally:
         for layer, shared_seed in zip(layers, before, strict=True):
             layer.shared_seed = shared_seed
+
+
+@contextmanager
+def remembered_draws(net: nn.Module) -> Iterator[None]:
+    """Make each shared draw only once, so that a later trace of `net` holds it as a constant."""
+    layers = [layer for layer in net.modules() if isinstance(layer, RandomLayer)]
+    for layer in layers:
+        layer.remembered = {}
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.remembered = None
 
 
 def seed_global_generators(seed: int, device: torch.device) -> None:

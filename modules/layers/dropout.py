@@ -38,9 +38,9 @@ class Dropout(RandomLayer):
         if self.p == 0 or not (self.training or self.at_test):
             return x
         scale = 1 / (1 - self.p) if self.rescale else 1.0
-        shared = self.shared_generator()
-        if shared is not None:
-            return x * (torch.rand(x.shape[1:], generator=shared) >= self.p).to(x) * scale
+        if self.shared_seed is not None:
+            kept = self.shared_draw(x.shape[1:], lambda source: torch.rand(x.shape[1:], generator=source) >= self.p)
+            return x * kept.to(x) * scale
         if not x.is_cpu or is_traced() or x.numel() < SMALL:
             dropped = F.dropout(x, self.p)
             return dropped if self.rescale else dropped * (1 - self.p)

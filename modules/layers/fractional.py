@@ -66,13 +66,15 @@ class FractionalMaxPool2d(RandomLayer):
 
     def draw(self, images: int, size: Sequence[int], device: torch.device) -> tuple[Regions, Regions]:
         """Windows for the rows and the columns of `images` inputs of `size`."""
-        shared = self.shared_generator()
-        generator, draws = (self.generator, images) if shared is None else (shared, 1)
-        source = device if generator is None else generator.device
-        rows, columns = (
-            regions.fractional_regions(n, m, self.sequence, self.windows, draws, source, generator)
-            for n, m in zip(size, self.sizes(*size), strict=True)
-        )
+
+        def make(generator: torch.Generator | None, draws: int = 1) -> list[Regions]:
+            source = device if generator is None else generator.device
+            return [
+                regions.fractional_regions(n, m, self.sequence, self.windows, draws, source, generator)
+                for n, m in zip(size, self.sizes(*size), strict=True)
+            ]
+
+        rows, columns = make(self.generator, images) if self.shared_seed is None else self.shared_draw(size, make)
         return Regions(rows.spans.to(device), rows.widest), Regions(columns.spans.to(device), columns.widest)
 
     def forward(self, x: Tensor) -> Tensor:

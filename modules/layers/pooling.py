@@ -14,6 +14,8 @@ from modules.layers.regions import Regions, regular_count, regular_regions
 def _side_by_side(x: Tensor, rows: Regions, columns: Regions) -> Tensor:
     """Copy the windows of x (N, C, H, W) into a grid of equal, disjoint tiles."""
     images, channels, _, width = x.shape
+    if rows.spans.shape[0] == 1 and torch.compiler.is_exporting():  # ONNX runtimes copy whole rows far faster
+        return x.index_select(3, columns.cells()[0]).index_select(2, rows.cells()[0])
     cells = rows.cells()[:, :, None] * width + columns.cells()[:, None, :]  # (N or 1, tile rows, tile columns)
     index = cells.flatten(1)[:, :, None].expand(images, -1, channels)
     tiles = x.permute(0, 2, 3, 1).flatten(1, 2).gather(1, index)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 import wandb
+import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
-from tests.support import MAXOUT, result, tiny
+from tests.support import CPU, MAXOUT, PROJECT, result, tiny
 
 KEY = "0123456789abcdef" * 2 + "01234567"
 OFFLINE = ["--config=overlays/wandb", "--wandb.mode=offline"]
@@ -94,3 +95,16 @@ def test_no_key_fails_at_once_and_no_overlay_means_no_wandb(app):
     assert not Path("run").exists()
     app(*tiny(epochs=1), "--run_dir=run")
     assert not list(Path("run").rglob("wandb"))
+
+
+def test_the_wandb_sweep_file_drives_fit_and_finds_its_metric(app):
+    sweep = yaml.safe_load((PROJECT / "deploy/wandb-sweep.yaml").read_text())
+    chosen = {name: spec.get("min") or spec["values"][0] for name, spec in sweep["parameters"].items()}
+    command = sweep["command"][sweep["command"].index("fit") : -1] + [f"--{k}={v}" for k, v in chosen.items()]
+    os.environ.update(WANDB_SWEEP_ID="sweep", WANDB_RUN_ID="fromagent", WANDB_MODE="offline")
+    app(*command, "--trainer.max_steps=2", "--run_dir=run", *CPU)
+    (segment,) = segments("run")
+    summary = {key: value for record in segment for key, value in values(record.summary.update).items()}
+    assert summary[sweep["metric"]["name"]] == result("run")["best_validation"]["error"]
+    assert run_record(segment).run_id == "fromagent"
+    assert chosen.items() <= values(run_record(segment).config.update).items()
