@@ -27,10 +27,11 @@ REQUIRED_KEYS = {"config": dict, "state_dict": dict, "data": dict, "classes": li
 Checkpoint = dict[str, Any]
 
 
-def describe(settings: dict[str, Any], model: Classifier, data: ImageDataModule) -> Checkpoint:
-    """What this application adds to Lightning's checkpoint."""
+def describe(settings: dict[str, Any], experiment: str, model: Classifier, data: ImageDataModule) -> Checkpoint:
+    """What this application adds to Lightning's checkpoint. `experiment` is the same for a run's other seeds."""
     return {
         "format_version": FORMAT_VERSION,
+        "experiment": experiment,
         "config": {section: settings[section] for section in STORED_SECTIONS},
         "image_shape": list(data.image_shape),
         "classes": list(data.classes),

@@ -31,6 +31,7 @@ def main(command: str, args: list[str]) -> int:
     folder, loggers = None, list[Logger]()
     if config.run_dir:
         facts = {"command": command, "checkpoint": checkpoints.digest(path), "data content": images}
+        facts["weights"] = f"{path.name} of {checkpoint.get('experiment')}"
         folder = RunFolder(Path(config.run_dir), identify(experiment.settings(changed_only=True), **facts))
         loggers.append(MetricsFile(folder.metrics))
     elif config.wandb is not None:

@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import Timer
 from app import checkpoints, job, result
 from app.cli import Experiment
 from app.errors import Stopped, UserError
-from app.identity import identify, short_hash
+from app.identity import identify, short_hash, without_seed
 from app.metrics_file import MetricsFile
 from app.progress import Progress
 from app.run_folder import RunFolder
@@ -53,7 +53,8 @@ class Fit:
             checkpoints.require_unseen_validation(experiment.checkpoint, self.data)
 
         self.stages = Stages(self.model, self.data, folder.best, config.patience, config.second_stage)
-        self.describe = partial(checkpoints.describe, experiment.settings(), self.model, self.data)
+        group = short_hash(without_seed(folder.identity))
+        self.describe = partial(checkpoints.describe, experiment.settings(), group, self.model, self.data)
         log = TrainingLog(MetricsFile(folder.metrics))
         max_seconds = Timer(config.trainer.max_time).time_remaining()
         saver = Saver(folder.last, self.describe, config.checkpoint_minutes, max_seconds)

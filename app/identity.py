@@ -48,6 +48,10 @@ def short_hash(identity: Identity) -> str:
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
 
 
+def without_seed(identity: Identity) -> Identity:
+    return {key: value for key, value in identity.items() if key != "seed_everything"}
+
+
 def differences(there: Identity, here: Identity) -> list[str]:
     return [
         f"{key} is {there.get(key, 'the default')} there and {here.get(key, 'the default')} here"

@@ -15,12 +15,14 @@ class SecondStage:
         start: From the best checkpoint, or from the first weights with the schedule reset.
         lr: Let the schedule go on, hold the starting value, or hold this number.
         momentum: The same choices.
+        max_epochs: The stage also ends, and counts as complete, after this many epochs.
     """
 
     until: Literal["likelihood", "dropout_loss", "best_epoch", "patience"] = "likelihood"
     start: Literal["best", "scratch"] = "best"
     lr: Literal["schedule", "hold"] | float = "schedule"
     momentum: Literal["schedule", "hold"] | float = "schedule"
+    max_epochs: int | None = None
 
 
 @dataclass

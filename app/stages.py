@@ -79,7 +79,8 @@ class Stages(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         state, epochs = self.state, trainer.current_epoch + 1
         if state.first_stage_epochs is not None:
-            state.second_stage_complete = self._second_stage_ends(trainer, epochs - state.first_stage_epochs)
+            done, most = epochs - state.first_stage_epochs, self.second.max_epochs if self.second else None
+            state.second_stage_complete = self._second_stage_ends(trainer, done) or done >= (most or math.inf)
             trainer.should_stop |= state.second_stage_complete
         elif self.patience and state.best_epoch and epochs - state.best_epoch >= self.patience:
             if self.second is None or at_limit(trainer):

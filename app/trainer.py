@@ -62,6 +62,7 @@ def build_trainer(
         logger=[*loggers, *_listed(given.logger)],
         plugins=[WholeFileIO(), *_listed(given.plugins)],
         precision=given.precision or default_precision(given.accelerator),
+        benchmark=not given.deterministic if given.benchmark is None else given.benchmark,
         enable_checkpointing=any(isinstance(c, Checkpoint) for c in callbacks),
         default_root_dir=folder,
         max_time=None,  # `Saver` keeps the time, since Lightning would report a finished run

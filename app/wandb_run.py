@@ -11,7 +11,7 @@ from PIL import Image
 
 from app.cli import Experiment
 from app.errors import UserError
-from app.identity import flatten, short_hash
+from app.identity import flatten, short_hash, without_seed
 from app.result import Result
 from app.run_folder import RunFolder
 from datamodules import ImageDataModule
@@ -48,7 +48,6 @@ def recording(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> It
     import wandb
 
     name, data, family = experiment.config.name, experiment.datamodule, experiment.model.family
-    without_seed = {key: value for key, value in folder.identity.items() if key != "seed_everything"}
     facts = {"family": family, "dataset": data.title, "parameters": experiment.model.parameter_count}
     try:
         run = wandb.init(
@@ -59,7 +58,7 @@ def recording(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> It
             id=os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else folder.run_id,
             resume="allow",
             name=f"{name}-seed{experiment.config.seed_everything}",
-            group=f"{name}-{short_hash(without_seed)}",
+            group=f"{name}-{short_hash(without_seed(folder.identity))}",
             job_type=experiment.command,
             tags=[family, data.title, *section.tags],
             config=dict(flatten(experiment.settings())) | facts,

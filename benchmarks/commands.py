@@ -5,10 +5,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
+import yaml
 
 import configs
 from benchmarks.timing import Comparison, Setup, Table, take_turns
@@ -29,6 +30,7 @@ UNTUNED = {
     "48x48": "--data.image_size=48",
     "64x40": "--data.image_size=[64, 40]",
 }
+ONE_DEVICE = "--trainer.devices=1"
 TURNS = '--trainer.callbacks=[{"class_path": "benchmarks.turns.Turns"}]'
 
 
@@ -41,6 +43,8 @@ def _worker(args: Sequence[str]) -> Iterator[Callable[[bool], dict[str, float]]]
 
         def read(grant: bool) -> dict[str, float]:
             assert process.stdin and process.stdout
+            if process.poll() == 0:
+                return {}
             if grant:
                 print(file=process.stdin, flush=True)
             line = process.stdout.readline()
@@ -56,21 +60,29 @@ def _worker(args: Sequence[str]) -> Iterator[Callable[[bool], dict[str, float]]]
                 process.kill()
 
 
-def compare(setup: Setup, command: str, flags: list[str], compiles: bool, rounds: int) -> tuple[Comparison, float]:
-    """The comparison, and the stock net's floating-point operations for one image."""
+def compare(
+    setup: Setup, command: str, flags: list[str], compiles: bool, rounds: int, variants: Sequence[str] = ()
+) -> tuple[dict[str, Comparison], float]:
+    """Comparisons by further flag ("" for the default settings), and the stock net's operations for an image."""
     forms = "eager,channels-last" + ",compiled" * (compiles and setup.compiles)
-    with tempfile.TemporaryDirectory() as folder:
-        args = ["app", "fit", *flags, f"--run_dir={folder}", "--trainer.devices=1"]
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        args = ["app", "fit", *flags, ONE_DEVICE]
         if command == "test":
-            with _worker([*args, "--trainer.max_steps=1", "--test_after_fit=false"]) as first_step:
-                first_step(False)
-            args = ["app", "test", f"--ckpt_path={Path(folder, 'checkpoints', 'last.ckpt')}", "--trainer.devices=1"]
-        with _worker([*args, TURNS]) as ours, _worker(["benchmarks.turns", command, forms, *flags]) as stock:
-            ours(False)
-            flops, turns = stock(False)["flops"], list[dict[str, float]]()
-            while len(turns) < rounds and (turn := ours(True)):
-                turns.append(turn | stock(True))
-    return Comparison({name: [turn[name] for turn in turns] for name in turns[0]}), flops
+            with _worker([*args, f"--run_dir={folder}", "--trainer.max_steps=1", "--test_after_fit=false"]) as once:
+                once(False)
+            size = yaml.safe_load(Path(folder, "config.yaml").read_bytes())["data"]["init_args"]["batch_size"]
+            args = ["app", "test", f"--ckpt_path={folder}/checkpoints/last.ckpt", f"--data.eval_batch_size={size}"]
+        stock = stack.enter_context(_worker(["benchmarks.turns", command, forms, *flags]))
+        ours = {
+            flag: stack.enter_context(_worker([*args, *flag.split(), ONE_DEVICE, f"--run_dir={folder}/{n}", TURNS]))
+            for n, flag in enumerate(["", *variants])
+        }
+        for side in ours.values():
+            side(False)
+        flops = stock(False)["flops"]
+        turns = [({flag: side(True) for flag, side in ours.items()}, stock(True)) for _ in range(rounds)]
+    rates = {flag: [mine[flag] | theirs for mine, theirs in turns if mine[flag]] for flag in ours}
+    return {flag: Comparison({k: [turn[k] for turn in each] for k in each[0]}) for flag, each in rates.items()}, flops
 
 
 def matrix_product_peak(device: torch.device) -> float:
@@ -86,15 +98,19 @@ def matrix_product_peak(device: torch.device) -> float:
 def fit(setup: Setup) -> Table:
     peak = matrix_product_peak(setup.device)
     for config in setup.chosen(HEADLINES):
-        result, flops = compare(setup, "fit", setup.flags(config), True, setup.rounds)
-        shares = f"{result.stock * flops / peak:.0%}, {result.ours * flops / peak:.0%}"
-        yield {"Config": config, **result.cells(), f"Share of {peak / 1e9:,.0f} GFLOP/s: stock, ours": shares}
+        options = ["--model.compile_mode=reduce-overhead"] + ["--triton=true"] * (config in FMP_NETS)
+        options *= setup.device.type == "cuda"
+        results, flops = compare(setup, "fit", setup.flags(config), True, setup.rounds, options)
+        for flag, result in results.items():
+            shares = f"{result.stock * flops / peak:.0%}, {result.ours * flops / peak:.0%}"
+            title = f"Direct-method FLOP/s, of a peak of {peak / 1e9:,.0f} G: stock, ours"
+            yield {"Config": f"{config} {flag}".strip(), **result.cells(), title: shares}
 
 
 def test(setup: Setup) -> Table:
     for config in setup.chosen(FMP_NETS):
-        result, _ = compare(setup, "test", [*setup.flags(config), "--model.test_passes=12"], True, setup.rounds)
-        yield {"Config, 12 passes": config, **result.cells()}
+        results, _ = compare(setup, "test", [*setup.flags(config), "--model.test_passes=12"], True, setup.rounds)
+        yield {"Config, 12 passes": config, **results[""].cells()}
 
 
 def others(setup: Setup) -> Table:
@@ -105,5 +121,5 @@ def others(setup: Setup) -> Table:
         cases += [(config, f", {name}", [flag]) for name, flag in (UNTUNED | {"odd widths": odd}).items()]
     for config, change, flags in cases:
         if setup.chosen([config + change]):
-            result, _ = compare(setup, "fit", [*setup.flags(config), *flags], False, min(setup.rounds, 3))
-            yield {"Config": config + change, **result.cells()}
+            results, _ = compare(setup, "fit", [*setup.flags(config), *flags], False, min(setup.rounds, 3))
+            yield {"Config": config + change, **results[""].cells()}

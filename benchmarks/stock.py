@@ -90,12 +90,12 @@ def training_step(model: Classifier, form: str, images: Tensor, labels: Tensor) 
 
 def test_step(model: Classifier, form: str, images: Tensor, labels: Tensor) -> Callable[[], None]:
     net, images = in_form(model, form, images)
+    torch.backends.cudnn.allow_tf32 = False  # both sides test in float32
     forward = torch.compile(net.eval()) if form == "compiled" else net.eval()
 
     @torch.no_grad()
     def step() -> None:
-        with autocast(images.device):
-            answers = torch.stack([forward(images).softmax(dim=1) for _ in range(model.test_passes)]).sum(dim=0)
+        answers = torch.stack([forward(images).softmax(dim=1) for _ in range(model.test_passes)]).sum(dim=0)
         answers.argmax(dim=1).eq(labels).sum()
 
     return step

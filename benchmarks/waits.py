@@ -77,7 +77,7 @@ def table(setup: Setup) -> Table:
         "`prepare mnist`, from torchvision's files": (prepare, 1),
         "Fitting GCN and ZCA on CIFAR-10": (whiten, 1),
         "Writing maxout-cifar10's weights and momentum": (save, 3),
-        "Validating maxout-cifar10 on 10,000 images": (validate, 1),
+        "Maxout-cifar10's outputs on its 10,000 validation images": (validate, 1),
     }
     for name, (work, repeats) in cases.items():
         yield {"Wait": name, "Seconds": _seconds(work, repeats)}

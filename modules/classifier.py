@@ -49,6 +49,7 @@ class Classifier(LightningModule):
 
     family: ClassVar[str] = "custom"
     net: nn.Module
+    _first_step = 0
 
     def __init__(
         self,
@@ -106,7 +107,7 @@ class Classifier(LightningModule):
         self._total_steps = self.trainer.estimated_stepping_batches
         for group in optimizer.param_groups:
             group["lr"] *= group.setdefault("lr_scale", 1.0)
-            group["total_steps"] = self._total_steps
+            group["first_step"], group["total_steps"] = self._first_step, self._total_steps - self._first_step
             if type(optimizer) in FUSABLE and group["fused"] is group["foreach"] is None:
                 group["fused"] = all(map(runs_on_cpu_kernel, group["params"])) or None  # one pass over the weights
         if self.make_scheduler is None:
@@ -118,11 +119,15 @@ class Classifier(LightningModule):
             config |= {"interval": "step", "frequency": self.trainer.num_training_batches, "monitor": monitor}
         return {"optimizer": optimizer, "lr_scheduler": config}
 
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Without a stored optimiser, a new schedule spans the steps that are left."""
+        self._first_step = 0 if checkpoint.get("optimizer_states") else checkpoint["global_step"]
+
     def on_train_start(self) -> None:
         if self.compile_mode:
             self._training_forward = torch.compile(self.forward, mode=self.compile_mode)
         for group in self.trainer.optimizers[0].param_groups:  # a checkpoint may come from a shorter run
-            group["total_steps"] = self._total_steps
+            group["total_steps"] = self._total_steps - group.get("first_step", 0)
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
         if isinstance(scheduler, MaxoutSchedule):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -37,6 +38,16 @@ def is_random(net: nn.Module, images: Tensor) -> bool:
     return not torch.equal(before, state())
 
 
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """By default, cuDNN rounds a float32 convolution's inputs to 10 bits."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
 @dataclass(frozen=True)
 class Ensemble:
     passes: int
@@ -56,7 +67,7 @@ class Ensemble:
     def _members(self, net: nn.Module, views: list[Tensor], index: int) -> Tensor:
         """(views, N, classes) log-probabilities of one pass."""
         seed_global_generators(derive_seed(self.seed, index), views[0].device)  # for other libraries' random layers
-        with shared_draws(net, self.seed, index):
+        with shared_draws(net, self.seed, index), _without_tf32():
             return torch.stack([net(view) for view in views]).float().log_softmax(dim=2)
 
     def __call__(self, net: nn.Module, images: Tensor) -> Prediction:

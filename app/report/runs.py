@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from app.errors import UserError
-from app.identity import Identity, flatten
+from app.identity import Identity, flatten, without_seed
 from app.run_folder import RunFolder
 
 
@@ -49,9 +49,8 @@ class Run:
     @property
     def experiment(self) -> Identity:
         """What its other seeds have in common."""
-        identity = {key: value for key, value in self.folder.identity.items() if key != "seed_everything"}
-        if identity.pop("checkpoint", None):  # a folder of `test` or `validate`
-            identity["checkpoint"] = f"{self.name}, step {self.result['steps']}"
+        identity = without_seed(self.folder.identity)
+        identity.pop("checkpoint", None)  # in a folder of `test` or `validate`, where "weights" names their source
         return identity
 
     def settings(self) -> dict[str, Any]:

@@ -33,6 +33,6 @@ data:
       - class_path: datamodules.preprocessing.ZCA
         init_args: {epsilon: 0.1}
 patience: 100
-second_stage: {start: scratch, until: likelihood}
+second_stage: {start: scratch, until: likelihood, max_epochs: 785}  # the authors' count for CIFAR-10
 trainer:
   max_epochs: 3000  # a cap on both stages together; their own rules end them sooner

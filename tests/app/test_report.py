@@ -11,7 +11,7 @@ from scipy import stats
 
 from app import mistakes
 from datamodules import Digits
-from tests.support import result, tiny
+from tests.support import CPU, result, tiny
 
 NAME = "=<script>$\\x$|_"
 
@@ -62,6 +62,14 @@ def test_a_report_in_every_form(app):
     assert {source[:15] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image/png;"}
     assert page.count('class="plot"') == 5 and page.count("<figure>") == 3 * len(worst)
     assert Image.open("run/mistakes.png").size == (8 * len(worst), 8)
+
+
+def test_checkpoints_tested_again_are_grouped_by_their_experiment(app):
+    for seed, epochs in (0, 1), (1, 1), (0, 2):
+        app(*tiny(epochs=epochs), f"--seed_everything={seed}", "--run_dir", run := f"fit-{seed}-{epochs}")
+        app("test", f"--ckpt_path={run}/checkpoints/best.ckpt", f"--run_dir=all/{run}", *CPU)
+    app("report", "all", "--output=r.csv")
+    assert sorted(row["seeds"] for row in csv.DictReader(Path("r.csv").read_text("utf-8").splitlines())) == ["1", "2"]
 
 
 def test_other_images_are_never_compared(app):

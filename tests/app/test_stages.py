@@ -60,6 +60,11 @@ def test_retraining_starts_afresh_on_all_images_for_the_best_epoch_count(app):
     assert not cut["second_stage"]["complete"] and cut["checkpoint"]["path"] == "checkpoints/best.ckpt"
 
 
+def test_a_second_stage_has_its_own_cap(app):
+    record = fit(app, "--second_stage={start: scratch, until: likelihood, lr: 0, max_epochs: 2}")
+    assert record["second_stage"] == {"epochs": 2, "complete": True}
+
+
 def test_a_second_stage_that_keeps_the_split(app):
     record = fit(app, "--second_stage={until: patience, lr: 0.0086, momentum: 0.9}")
     assert column("train/lr")[-1] == 0.0086 and record["steps"] == 4 * record["epochs"]
