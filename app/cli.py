@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-import re
 import warnings
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,32 +18,20 @@ import modules.fmp
 import modules.maxout  # noqa: F401 (the parser offers the subclasses that are imported)
 from app import checkpoints
 from app.errors import UserError
+from app.parse_errors import argument_names, condensed
 from app.sections import OPTIONS
 from datamodules import CIFAR10, CIFAR100, MNIST, SVHN, Digits, ImageDataModule, ImageFolder  # noqa: F401
 from modules.classifier import Classifier
 
-_NOISE = re.compile(
-    r"$|Parser key|Does not validate|Subtypes:|Errors:|Given value|Problem with given|Expected a <class 'NoneType'>"
-    r"|Type .* expects a function or a callable class: Parser key|Expected a path but"
-)
 TRAINER_DEFAULTS = {"num_sanity_val_steps": 0, "enable_model_summary": False, "use_distributed_sampler": False}
-
-
-def _condensed(message: str) -> str:
-    """The parser tells of each type that it tried at each level. Keep the setting's name and the causes."""
-    keys = ".".join(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
-    if not keys and "Does not validate" not in message:
-        return message
-    lines = (line.strip().removeprefix("- ") for line in message.splitlines())
-    causes = dict.fromkeys(re.sub(r"<class '([\w.]+)'>", r"\1", line) for line in lines if not _NOISE.match(line))
-    return f"{keys}: " * bool(keys) + "; ".join(causes)
 
 
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # a nested parser, whose caller tries the next type
             super().error(message, ex)
-        raise UserError(_condensed(message)) from ex
+        names = [*(action.dest for action in self._actions), *argument_names(Classifier)]
+        raise UserError(condensed(message, [*names, *argument_names(ImageDataModule)])) from ex
 
 
 def _quieten_lightning() -> None:
@@ -106,6 +93,9 @@ class Experiment(LightningCLI):
             parser.add_argument(f"--{name}", type=kind, default=default, help=text)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        for action in parser._actions:  # with float tried first, a limit of 1 batch would become 1.0, which is all
+            if action.dest.startswith("trainer.limit_"):
+                action._typehint = int | float | None
         for section in "model", "data":
             parser.link_arguments("seed_everything", f"{section}.init_args.seed")
         for fact in "image_shape", "num_classes":
@@ -148,7 +138,7 @@ class Experiment(LightningCLI):
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:  # a class refused its arguments
-            raise UserError(_condensed(str(error))) from error
+            raise UserError(condensed(str(error))) from error
         self.datamodule, self.model = self.config_init.data, self.config_init.model
         for name, value in self.datamodule.found_settings().items():
             self.config.data.init_args[name] = value

@@ -40,6 +40,9 @@ def build(experiment: Experiment, trainer: Trainer, weights: Checkpoint, path: P
         sizes["test"] = len(data.positions("test"))
         partial |= figures["test/count"] != data.official_sizes["test"]
     if split:
+        for mistake in figures[f"{split}/worst_mistakes"]:
+            if file := data.source_file(split, mistake["position"]):
+                mistake["file"] = file
         figures |= {
             f"{split}/average": model.test_average,
             f"{split}/views": (1 + model.test_flip) * (3 if model.test_shift else 1),

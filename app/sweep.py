@@ -75,7 +75,7 @@ def _run_all(commands: list[list[str]], labels: list[str], slots: list[dict[str,
             while waiting and slots and not received:
                 index = waiting.pop(0)
                 running.append(_Process(index, commands[index], slots.pop(), folder / "logs" / f"{index}.log"))
-                print(f"run {index} started: {labels[index]}", flush=True)
+                print(f"run {index}: {labels[index]}", flush=True)
                 if received:  # it came while the process was starting
                     running[-1].process.terminate()
             time.sleep(0.05)
@@ -90,7 +90,10 @@ def _run_all(commands: list[list[str]], labels: list[str], slots: list[dict[str,
             signal.signal(number, handler)
     outcomes["not started"] = len(waiting)
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count))
-    print(f"The same command goes on with any that are left. Compare: python -m app report {shlex.quote(str(folder))}")
+    if done := outcomes["finished"] + outcomes["skipped"]:
+        print(f"To compare them: python -m app report {shlex.quote(str(folder))}")
+    if done + outcomes["failed"] < len(commands):
+        print("The same command continues the sweep.")
     return 128 + received[0] if received else int(outcomes["failed"] > 0)
 
 

@@ -180,6 +180,10 @@ class ImageDataModule(LightningDataModule):
             position -= len(images)
         raise IndexError(position)
 
+    def source_file(self, part: str, position: int) -> str | None:
+        """The image's own file, if it has one."""
+        return None
+
     def _resized(self, raw: Tensor) -> Tensor:
         x = raw.float()
         return (

@@ -139,6 +139,9 @@ class ImageFolder(ImageDataModule):
         if errors:
             raise DataError("\n".join(errors))
 
+    def source_file(self, part: str, position: int) -> str:
+        return (self.files["test"] if part == "test" else self.files["train"] + self.files["val"])[position][0]
+
     def read(self, split: str, scratch: Path) -> Split:
         paths, labels = zip(*self.files[split], strict=True)
         return Split(decode_all(paths, self.stored_shape, scratch), np.array(labels, np.int64))

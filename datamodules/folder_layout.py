@@ -23,6 +23,8 @@ def scan(root: Path) -> Layout:
     files = [(path, unicodedata.normalize("NFC", path[start:]).split(os.sep)) for path in find_images(root)]  # noqa: PTH206
     if not files:
         raise DataError(f"{root} holds no images: give --data.root a folder of class folders")
+    if all(len(parts) == 1 for _, parts in files):
+        raise DataError(f"{root} holds images but no class folders: give --data.root the folder above them")
     tops = {parts[0] for _, parts in files}
     splits = {parts[0] for _, parts in files if parts[0].lower() in SPLIT_NAMES and len(parts) > 2}
     if splits and (others := sorted(top for top in tops if top.lower() not in SPLIT_NAMES)):

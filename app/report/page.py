@@ -48,6 +48,7 @@ def _mistakes(group: Group) -> list[dict[str, str]]:
     images = mistakes.read(run.folder.mistakes, len(worst)) if worst else []
     return [
         {"image": _address(image), "label": classes[mistake["label"]], "answer": classes[mistake["answer"]]}
+        | {"file": Path(mistake.get("file", "")).name}
         for image, mistake in zip(images, worst, strict=True)
     ]
 

@@ -1,5 +1,5 @@
 # python -m app fit --config fast/folder --data.root my-images/
-# A half-width DCTI net for your own images. No paper has this experiment. docs/own-images.md gives its results.
+# A half-width DCTI net for your own images. No paper has this experiment. docs/results.md gives its results.
 # Cost: 65 M multiply-adds an image, for 30 epochs.
 seed_everything: 0
 model:

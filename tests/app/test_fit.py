@@ -87,7 +87,12 @@ def test_max_steps_is_a_normal_finish_whose_last_weights_are_validated(app):
 
 
 @pytest.mark.parametrize(
-    "flags, shown", [([], True), (["--trainer.limit_test_batches=0.5"], False), (["--published.data=mnist"], False)]
+    "flags, shown",
+    [
+        ([], True),
+        (["--trainer.limit_test_batches=1", "--data.eval_batch_size=100"], False),
+        (["--published.data=mnist"], False),
+    ],
 )
 def test_the_published_figure_stands_only_beside_the_same_whole_data(app, flags, shown):
     app(*tiny(epochs=1), "--run_dir=run", "--published={data: digits, error: 0.0123}", *flags)

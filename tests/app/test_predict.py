@@ -47,9 +47,11 @@ def test_own_images_from_fit_to_predict_keep_their_class_names(app):
 
     shutil.rmtree("my images/007")
     assert "may hold training images" in app.fails("test", BEST, *CPU)
+    assert "was trained on" in app.fails("test", BEST, "--data.test_size=1", *CPU)
     Path("my images").rename("=new")
     app("test", BEST, "--data.root==new", "--data.test_size=1", "--run_dir=new", *CPU)
     assert result("new")["test/class_accuracy"][sorted(NAMES).index("007")] is None
+    assert all(Path(m["file"]).parent.name == sorted(NAMES)[m["label"]] for m in result("new")["test/worst_mistakes"])
     for name in "out.csv", "out.jsonl":
         app("predict", BEST, "--input", "=new", "--top_k=10", f"--output={name}")
     row, line = table("out.csv")[0], json.loads(Path("out.jsonl").read_text().splitlines()[0])

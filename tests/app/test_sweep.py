@@ -51,6 +51,6 @@ def test_runs_fail_alone_and_stop_continue_and_are_skipped(app, monkeypatch):
     assert "1 skipped" in app(*sweep) and len(list(Path("runs/s").glob("*/result.json"))) == 1
 
     process = start(*sweep, "--trainer.max_epochs=9999")
-    assert "started" in process.stdout.readline()
+    assert "run 0: " in process.stdout.readline()
     process.terminate()
     assert "run 0 stopped" in finish(process, 143)
