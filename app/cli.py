@@ -95,7 +95,7 @@ class Experiment(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for action in parser._actions:  # with float tried first, a limit of 1 batch would become 1.0, which is all
             if action.dest.startswith("trainer.limit_"):
-                action._typehint = int | float | None
+                action._typehint = int | float | None  # type: ignore[attr-defined]
         for section in "model", "data":
             parser.link_arguments("seed_everything", f"{section}.init_args.seed")
         for fact in "image_shape", "num_classes":

@@ -12,7 +12,7 @@ _NOISE = re.compile(
 _UNKNOWN = re.compile(r"Option '([\w.]+)' is not accepted|unrecognized arguments: --([\w.]+)")
 
 
-def argument_names(base: type) -> Iterator[str]:
+def argument_names(base: type[object]) -> Iterator[str]:
     """Of a class and all its subclasses."""
     yield from inspect.signature(base).parameters
     for subclass in base.__subclasses__():

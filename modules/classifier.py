@@ -150,9 +150,7 @@ class Classifier(LightningModule):
         if getattr(batch, "weight", 1.0) > 0:  # a rank whose slice is empty gets a stand-in of weight 0
             ensemble, report = self._evaluation
             images, labels = batch[:2]
-            with torch.autocast(images.device.type, enabled=False):  # a result does not depend on the precision
-                prediction = ensemble(self.net, images)
-            report.update(prediction, labels, getattr(batch, "positions", torch.full_like(labels, -1)))
+            report.update(ensemble(self.net, images), labels, getattr(batch, "positions", torch.full_like(labels, -1)))
 
     def _finish_evaluation(self, prefix: str) -> None:
         self.report = self._evaluation[1].compute()

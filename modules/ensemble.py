@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -39,11 +39,12 @@ def is_random(net: nn.Module, images: Tensor) -> bool:
 
 
 @contextmanager
-def _without_tf32() -> Iterator[None]:
-    """By default, cuDNN rounds a float32 convolution's inputs to 10 bits."""
+def _in_float32(device: str) -> Iterator[None]:
+    """Without autocast, and without cuDNN's rounding of a convolution's inputs to 10 bits."""
     before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
     try:
-        yield
+        with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
+            yield
     finally:
         torch.backends.cudnn.allow_tf32 = before
 
@@ -67,7 +68,7 @@ class Ensemble:
     def _members(self, net: nn.Module, views: list[Tensor], index: int) -> Tensor:
         """(views, N, classes) log-probabilities of one pass."""
         seed_global_generators(derive_seed(self.seed, index), views[0].device)  # for other libraries' random layers
-        with shared_draws(net, self.seed, index), _without_tf32():
+        with shared_draws(net, self.seed, index), _in_float32(views[0].device.type):
             return torch.stack([net(view) for view in views]).float().log_softmax(dim=2)
 
     def __call__(self, net: nn.Module, images: Tensor) -> Prediction:
