@@ -55,8 +55,9 @@ def run_stock(command: str, forms: str, *flags: str) -> None:
     with FlopCounterMode(display=False) as counter:
         make(experiment.model, "eager", images[:2].repeat(2, 1, 1, 1)[:2], labels[:1].repeat(2))()
     torch.backends.cudnn.benchmark = True
-    for step in steps.values():
-        step()
+    for form, step in steps.items():
+        if command == "fit" or form == "compiled":  # a test's first pass warms up its other eleven
+            step()
     answer({"flops": counter.get_total_flops() / 2})
     while True:
         answer({form: len(labels) * rate(step, SECONDS) for form, step in steps.items()})
