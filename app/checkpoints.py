@@ -135,10 +135,11 @@ def require_unseen_validation(checkpoint: Checkpoint, data: ImageDataModule) -> 
 
 
 def require_unseen_test(checkpoint: Checkpoint, data: ImageDataModule) -> None:
-    same_folder = checkpoint["config"]["data"]["init_args"]["root"] == str(data.root)
-    if isinstance(data, ImageFolder) and data.test_size == 1 and same_folder and "test" not in data.layout:
+    if not isinstance(data, ImageFolder) or "test" in data.layout:  # the test images are stored apart
+        return
+    if data.test_size == 1 and checkpoint["config"]["data"]["init_args"]["root"] == str(data.root):
         raise UserError(f"the checkpoint was trained on {data.root}, so not all its images can be test images")
-    if data.test_shares_training_folder and checkpoint["data"]["fingerprint"] != data.training_fingerprint:
+    if data.test_size < 1 and checkpoint["data"]["fingerprint"] != data.training_fingerprint:
         raise UserError(
             f"{data.root} has no test folder, and is not as it was in training, so the test split drawn from it may "
             "hold training images. If all its images are new to the checkpoint, add --data.test_size 1"

@@ -17,8 +17,8 @@ MAX_SIDE = 96
 def write(path: Path, result: dict[str, Any], data: "ImageDataModule") -> None:
     for split in "val", "test":
         if mistakes := result.get(f"{split}/worst_mistakes"):
-            pixels = np.hstack([data.stored_image(split, mistake["position"]) for mistake in mistakes])
-            strip = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            images = [np.asarray(data.stored_image(split, mistake["position"])) for mistake in mistakes]
+            strip = Image.fromarray(np.hstack(images))
             height, width = data.stored_shape[:2]
             if (shrink := max(height, width) / MAX_SIDE) > 1:
                 strip = strip.resize((len(mistakes) * max(1, round(width / shrink)), max(1, round(height / shrink))))

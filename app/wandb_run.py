@@ -7,7 +7,6 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import WandbLogger
-from PIL import Image
 
 from app.cli import Experiment
 from app.errors import UserError
@@ -94,8 +93,7 @@ def _tables(result: Result, split: str, data: ImageDataModule) -> dict[str, Any]
     ]
     mistakes = wandb.Table(["image", "position", "label", "answer", "nll"])
     for mistake in result[f"{split}/worst_mistakes"]:
-        pixels = data.stored_image(split, mistake["position"])
-        image = wandb.Image(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
+        image = wandb.Image(data.stored_image(split, mistake["position"]))
         mistakes.add_data(
             image, mistake["position"], classes[mistake["label"]], classes[mistake["answer"]], mistake["nll"]
         )

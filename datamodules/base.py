@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from lightning.pytorch import LightningDataModule
+from PIL import Image
 from torch import Tensor, nn
 
 from datamodules import prepared
@@ -97,11 +98,6 @@ class ImageDataModule(LightningDataModule):
     def training_splits(self) -> list[str]:
         return ["train"]
 
-    @property
-    def test_shares_training_folder(self) -> bool:
-        """Whether a change to the files can move a training image into the test split."""
-        return False
-
     def found_settings(self) -> dict[str, Any]:
         """Arguments as they turned out, for the stored config: a checkpoint then works from anywhere."""
         return {"root": str(self.root)}
@@ -171,12 +167,12 @@ class ImageDataModule(LightningDataModule):
             self._pixels[key] = Pixels([self.split(name) for name in names], device)
         return self._pixels[key]
 
-    def stored_image(self, part: str, position: int) -> np.ndarray:
-        """(H, W, C) uint8, at one of a batch's `positions`."""
+    def stored_image(self, part: str, position: int) -> Image.Image:
+        """The image at one of a batch's `positions`."""
         for name in ["test"] if part == "test" else self.training_splits:
             images = self.split(name).images
             if position < len(images):
-                return np.array(images[position])
+                return Image.fromarray(images[position, ..., 0] if images.shape[3] == 1 else images[position])
             position -= len(images)
         raise IndexError(position)
 

@@ -97,10 +97,6 @@ class ImageFolder(ImageDataModule):
     def title(self) -> str:
         return self.name
 
-    @property
-    def test_shares_training_folder(self) -> bool:
-        return "test" not in self.layout and self.test_size < 1
-
     def found_settings(self) -> dict[str, Any]:
         return super().found_settings() | {"classes": list(self.classes)}
 

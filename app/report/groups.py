@@ -72,7 +72,7 @@ def compare(runs: list[Run]) -> list[Group]:
     """In order of data, then of error."""
     seeds, namesakes = defaultdict(list), defaultdict(list)
     for run in runs:
-        seeds[json.dumps(run.experiment, sort_keys=True), run.split].append(run)
+        seeds[run.group_key].append(run)
     groups = sorted(map(Group, seeds.values()), key=lambda group: (group.arena, group.mean))
     best: dict[tuple[str, str, int, str], Group] = {}
     rivals = Counter(group.arena for group in groups)

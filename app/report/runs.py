@@ -53,6 +53,10 @@ class Run:
         identity.pop("checkpoint", None)  # in a folder of `test` or `validate`, where "weights" names their source
         return identity
 
+    @property
+    def group_key(self) -> tuple[str, str]:
+        return json.dumps(self.experiment, sort_keys=True), self.split
+
     def settings(self) -> dict[str, Any]:
         """With the defaults, which the identity leaves out."""
         try:
@@ -101,8 +105,6 @@ def load(roots: list[Path]) -> tuple[list[Run], list[Problem]]:
     for path in paths.values():
         if isinstance(run := _read(path), Problem):
             problems.append(run)
-        elif (
-            first := runs.setdefault((json.dumps(run.experiment, sort_keys=True), run.split, run.seed), run)
-        ) is not run:
+        elif (first := runs.setdefault((*run.group_key, run.seed), run)) is not run:
             problems.append(Problem(path, "repeat", f"the same settings and seed as {first.folder.path}"))
     return list(runs.values()), problems

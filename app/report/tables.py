@@ -58,9 +58,10 @@ def _escaped(text: str) -> str:
 
 
 def markdown(groups: list[Group], problems: list[Problem]) -> str:
-    lines = [f"| {' | '.join(map(_escaped, row))} |" for row in grid(groups)]
+    rows = grid(groups)
+    lines = [f"| {' | '.join(map(_escaped, row))} |" for row in rows]
     if lines:
-        lines[1:] = ["|---" * len(grid(groups)[0]) + "|", *lines[1:], "", NOTE, ""]
+        lines[1:] = ["|---" * len(rows[0]) + "|", *lines[1:], "", NOTE, ""]
     return "\n".join([*lines, *(f"- {_escaped(_problem(problem))}" for problem in problems), ""])
 
 

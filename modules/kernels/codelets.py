@@ -3,7 +3,7 @@
 LLVM builds one in milliseconds, and a kernel calls it by its address. So Numba compiles each kernel only once.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from modules.kernels.simd import CPU_FEATURES, REGISTER_LANES, Vector, call_llvm, first_lanes, intrinsic
+from modules.kernels.simd import CPU_FEATURES, REGISTER_LANES, Vector, call_llvm, first_lanes, intrinsic, row_pointer
 
 ACCUMULATORS = 12
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -37,9 +37,7 @@ def _combine(builder: Any, matrix: np.ndarray, adds: int, kind: Vector, sides: A
     """One vector of each of y's rows, from one vector of each of x's."""
     (x, x_step), (y, y_step) = sides
     vector = ir.VectorType(ir.FloatType() if matrix.dtype == np.float32 else ir.DoubleType(), kind.lanes)
-
-    def row(start: Any, step: Any, number: int) -> Any:
-        return builder.bitcast(builder.gep(start, [builder.mul(step, _I64(number))]), vector.as_pointer())
+    row = partial(row_pointer, builder, vector)
 
     def load(pointer: Any) -> Any:
         if mask is None:

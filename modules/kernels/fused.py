@@ -46,21 +46,28 @@ def _times_panels(rows: int, columns: int, depth: int, a: Any, a_row: int, panel
         product(rows, min(WIDE, columns - j), depth, a, a_row, 1, at(panels, j * depth), WIDE, at(c, j), c_row, False)
 
 
+@helper
+def _share(sizes: ndarray, scratch: ndarray, part: int) -> tuple[int, int, Any, Any, Any, Any]:
+    """A thread's range of images, and its room for the two spectra, a half-transformed strip and unpooled maps."""
+    count, frequencies, in_step, out_step, spectra = sizes[0], sizes[3], sizes[6], sizes[8], sizes[9]
+    given, parts = at(scratch, part * scratch.shape[1]), len(scratch)
+    made, half = at(given, frequencies * in_step), at(given, frequencies * (in_step + out_step))
+    return count * part // parts, count * (part + 1) // parts, given, made, half, at(given, spectra)
+
+
 @kernel
 def _forward(
     sizes: ndarray, of_input: ndarray, of_output: ndarray, x: ndarray, filters: ndarray, spacing: int, bias: ndarray,
     rows: ndarray, columns: ndarray, widest: int, slope: float, out: ndarray, winner: ndarray, scratch: ndarray,
 ) -> None:  # fmt: skip
-    count, group, strips, frequencies, inputs, in_row, in_step, out_row, out_step, spectra = sizes
+    _, group, strips, frequencies, inputs, in_row, in_step, out_row, out_step, _ = sizes
     height, width, outputs, down, across = of_output[0], of_output[1], of_output[2], of_output[4], of_output[5]
-    parts, in_size, size = len(scratch), of_input[0] * of_input[1] * of_input[2], height * width * outputs
-    for part in prange(parts):
-        given = at(scratch, np.int64(part) * scratch.shape[1])
-        made, half = at(given, frequencies * in_step), at(given, frequencies * (in_step + out_step))
-        end = count * (np.int64(part) + 1) // parts
-        for n in range(count * np.int64(part) // parts, end, group):
+    in_size, size = of_input[0] * of_input[1] * of_input[2], height * width * outputs
+    for part in prange(len(scratch)):
+        begin, end, given, made, half, unpooled = _share(sizes, scratch, np.int64(part))
+        for n in range(begin, end, group):
             images, source = min(group, end - n), at(x, n * in_size)
-            maps = at(given, spectra) if widest else at(out, n * size)
+            maps = unpooled if widest else at(out, n * size)
             for strip in range(0, images * down, strips):
                 some = min(strips, images * down - strip)
                 tiles = some * across
@@ -90,16 +97,14 @@ def _backward(
     spacing: int, rows: ndarray, columns: ndarray, widest: int, slope: float, grad: ndarray, winner: ndarray,
     wants_x: bool, grad_x: ndarray, grad_filters: ndarray, grad_bias: ndarray, scratch: ndarray,
 ) -> None:  # fmt: skip
-    count, group, strips, frequencies, inputs, in_row, in_step, out_row, out_step, spectra = sizes
+    _, group, strips, frequencies, inputs, in_row, in_step, out_row, out_step, _ = sizes
     height, width, outputs, down, across = of_output[0], of_output[1], of_output[2], of_output[4], of_output[5]
-    parts, in_size, size = len(scratch), of_input[0] * of_input[1] * of_input[2], height * width * outputs
-    for part in prange(parts):
-        given = at(scratch, np.int64(part) * scratch.shape[1])
-        made, half = at(given, frequencies * in_step), at(given, frequencies * (in_step + out_step))
-        begin, end = count * np.int64(part) // parts, count * (np.int64(part) + 1) // parts
+    in_size, size = of_input[0] * of_input[1] * of_input[2], height * width * outputs
+    for part in prange(len(scratch)):
+        begin, end, given, made, half, unpooled = _share(sizes, scratch, np.int64(part))
         for n in range(begin, end, group):
             images, source = min(group, end - n), at(x, n * in_size)
-            maps = at(given, spectra) if widest else at(grad, n * size)
+            maps = unpooled if widest else at(grad, n * size)
             for m in range(images if widest else 0):
                 image = at(maps, m * size)
                 unpool_image(image, height, width, outputs, rows, columns, widest, slope, n + m, grad, winner)

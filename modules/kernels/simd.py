@@ -3,6 +3,7 @@
 LLVM splits each vector over the registers that the machine has. Nothing here checks bounds.
 """
 
+from functools import partial
 from typing import Any
 
 import numba
@@ -39,6 +40,11 @@ def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
 def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     numbers = ir.VectorType(_I32, lanes)([_I32(lane) for lane in range(lanes)])
     return builder.icmp_signed("<", numbers, _splat(builder, builder.trunc(count, _I32), lanes))
+
+
+def row_pointer(builder: Any, vector: Any, start: Any, step: Any, number: int) -> Any:
+    """The `vector` that lies `number` steps past `start`."""
+    return builder.bitcast(builder.gep(start, [builder.mul(step, step.type(number))]), vector.as_pointer())
 
 
 def call_llvm(builder: Any, name: str, kind: Vector, returns: Any, *args: Any) -> Any:
@@ -176,10 +182,7 @@ def transpose(_: Any, source: Any, source_row: Any, target: Any, target_row: Any
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         n, half = REGISTER_LANES, REGISTER_LANES // 2
         vector = ir.VectorType(context.get_value_type(source.dtype), n)
-
-        def row(start: Any, step: Any, i: int) -> Any:
-            return builder.bitcast(builder.gep(start, [builder.mul(step, step.type(i))]), vector.as_pointer())
-
+        row = partial(row_pointer, builder, vector)
         rows = [builder.load(row(args[0], args[1], i), align=1) for i in range(n)]
         zips = [ir.VectorType(_I32, n)([start + i // 2 + i % 2 * n for i in range(n)]) for start in (0, half)]
         for _ in range(half.bit_length()):
