@@ -12,6 +12,7 @@ from jsonargparse import Namespace, set_parsing_settings
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 import configs
+import modules.compact
 import modules.custom
 import modules.dcti
 import modules.fmp
@@ -71,7 +72,7 @@ class Experiment(LightningCLI):
     def __init__(self, command: str, args: list[str]) -> None:
         _quieten_lightning()
         set_parsing_settings(config_read_mode_fsspec_enabled=False)  # a config is a local file, never an address
-        self.command = command
+        self.command, self.args = command, args
         self.checkpoint: checkpoints.Checkpoint | None = None
         super().__init__(
             Classifier,

@@ -1,13 +1,14 @@
 """`fit`: train, or go on training, then test once."""
 
 import sys
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.callbacks import Timer
 
-from app import checkpoints, job, result
+from app import checkpoints, job, process, result
 from app.cli import Experiment
 from app.errors import Stopped, UserError
 from app.identity import identify, short_hash, without_seed
@@ -55,7 +56,7 @@ class Fit:
         self.stages = Stages(self.model, self.data, folder.best, config.patience, config.second_stage)
         group = short_hash(without_seed(folder.identity))
         self.describe = partial(checkpoints.describe, experiment.settings(), group, self.model, self.data)
-        log = TrainingLog(MetricsFile(folder.metrics))
+        self.log = log = TrainingLog(MetricsFile(folder.metrics))
         max_seconds = Timer(config.trainer.max_time).time_remaining()
         saver = Saver(folder.last, self.describe, config.checkpoint_minutes, max_seconds)
         overrides: dict[str, Any] = {} if self.validates else {"limit_val_batches": 0}
@@ -102,6 +103,7 @@ class Fit:
             self.experiment, trainer, weights, path.relative_to(folder.path), "test" if tests else None
         )
         record |= {"epochs": last["epoch"] + 1, "steps": last["global_step"], "train_seconds": last["train_seconds"]}
+        record["total_seconds"] = self.log.earlier_seconds + time.perf_counter() - process.STARTED
         state = self.stages.state
         if state.best_epoch:
             record["best_validation"] = {"error": state.best_error, "epochs": state.best_epoch}

@@ -27,7 +27,7 @@ def run(experiment: Experiment, trainer: Trainer, folder: RunFolder | None, work
             folder.check()
         if folder and trainer.is_global_zero and not recorded():
             wandb_run.require_login(experiment)
-            stack.enter_context(folder.claimed(experiment.settings()))
+            stack.enter_context(folder.claimed(experiment.settings(), [experiment.command, *experiment.args]))
         result = recorded()
         if result is None:
             if folder:

@@ -84,11 +84,12 @@ class Predictor:
             for first in range(0, len(files), size):
                 log_p, by_size, by_pass = self.on_pixels(pixels[first : first + size])
                 ranked = log_p.scatter(1, by_size[-1, :, None], torch.inf).topk(min(top_k, len(self.classes))).indices
-                doubt = (by_pass != by_size[-1]).sum(dim=0).tolist()
+                ran = by_pass >= 0
+                doubt = ((ran & (by_pass != by_size[-1])).sum(dim=0).double() / ran.sum(dim=0)).tolist()
                 rows = zip(ranked.tolist(), log_p.gather(1, ranked).exp().tolist(), doubt, strict=True)
                 for path, (labels, chances, others) in zip(files[first : first + size], rows, strict=True):
                     top = [(self.classes[label], chance) for label, chance in zip(labels, chances, strict=True)]
-                    yield Answer(path, *top[0], others / len(by_pass), top)
+                    yield Answer(path, *top[0], others, top)
 
     def predict(self, inputs: Name | Iterable[Name], top_k: int = 3) -> list[Answer]:
         """One answer for each image in these files and folders."""

@@ -5,9 +5,11 @@ import os
 import platform
 import signal
 import sys
+import time
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR1") if hasattr(signal, name)]
 DEBUG_VARIABLE = "APP_DEBUG"
+STARTED = time.perf_counter()  # the command line imports this module first
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

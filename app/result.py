@@ -101,9 +101,10 @@ def summary(result: Result, folder: Path | None) -> str:
     if result["data"]["partial"]:
         lines.append(("partial data", "not the official split sizes, so not comparable with published figures"))
     epochs, chosen = _count(result["epochs"], "epoch", "epochs"), result["checkpoint"]
-    lines.append(
-        ("training", f"{epochs}, {_count(result['steps'], 'step', 'steps')}, {result['train_seconds']:,.0f} s")
-    )
+    seconds = f"{result['train_seconds']:,.0f} s"
+    if "total_seconds" in result:
+        seconds += f" ({result['total_seconds']:,.0f} s with start-up and testing)"
+    lines.append(("training", f"{epochs}, {_count(result['steps'], 'step', 'steps')}, {seconds}"))
     if stage := result.get("second_stage"):
         state = "met its stopping rule" if stage["complete"] else "cut short by max_epochs or max_steps"
         lines.append(("second stage", f"{_count(stage['epochs'], 'epoch', 'epochs')}, {state}"))

@@ -3,6 +3,8 @@
 import json
 import re
 import secrets
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +45,15 @@ def _write_json(path: Path, record: dict[str, Any]) -> None:
         file.write(("{\n" + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in items) + "\n}\n").encode())
 
 
+def _commit() -> str | None:
+    """Of the clone that this code is in, with `-dirty` if its files have changed."""
+    project = Path(__file__).parent.parent
+    if not ((project / ".git").exists() and shutil.which("git")):
+        return None
+    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return subprocess.run(describe, cwd=project, capture_output=True, text=True).stdout.strip() or None
+
+
 class RunFolder:
     def __init__(self, path: Path, identity: Identity) -> None:
         self.path, self.identity = path.expanduser(), identity
@@ -69,7 +80,7 @@ class RunFolder:
             raise UserError(f"{self.path} is not a run folder, and {found[0]} would be overwritten")
 
     @contextmanager
-    def claimed(self, settings: dict[str, Any]) -> Iterator[None]:
+    def claimed(self, settings: dict[str, Any], command: list[str]) -> Iterator[None]:
         """Hold the folder for this job. The system frees the lock when the job dies."""
         if not is_writable(self.path):
             raise UserError(f"cannot write to the run folder {self.path}: choose another with --run_dir")
@@ -81,7 +92,8 @@ class RunFolder:
         try:
             self.check()
             if not self.record.exists():
-                _write_json(self.record, {"id": secrets.token_hex(6), "identity": self.identity})
+                origin = {"command": command, "commit": _commit()}
+                _write_json(self.record, {"id": secrets.token_hex(6), "identity": self.identity, **origin})
             if not self.config.exists():
                 with atomic_write(self.config) as file:
                     yaml.dump(settings, file, _Dumper, allow_unicode=True, encoding="utf-8", sort_keys=False)

@@ -14,34 +14,43 @@ class Augment:
     """What to do to training images.
 
     Args:
-        flip: Mirror half of the images.
+        flip: Mirror half of the images. With `alternate`, each image is mirrored in every second epoch.
         crop: Pad by this many pixels, then cut the image's size back out at a random place.
         crop_fill: What the padding holds.
         scale: Stretch each axis by a factor within 1 ± scale.
         shear: Apply an x-shear, a y-shear or a rotation (radians), by an amount within ± shear.
+        keep_size: Let `scale` and `shear` crop the image, instead of growing the canvas.
         shift: Move the image on its canvas by up to this many whole pixels on each axis.
         colour: Standard deviations, on the 0-255 scale, of each channel's offset, contrast, x slope and y slope.
+        cutout: Blank a square of this side.
+        mixup: Blend pairs of images and labels, with weights from Beta(mixup, mixup).
+        cutmix: Paste a box from another image, with an area from Beta(cutmix, cutmix). With both, a batch gets either.
         plain_last_epochs: Switch augmentation off for this many epochs at the end.
     """
 
-    flip: bool = False
+    flip: bool | Literal["alternate"] = False
     crop: int = 0
     crop_fill: Literal["zeros", "reflect"] = "zeros"
     scale: float = 0.0
     shear: float = 0.0
+    keep_size: bool = False
     shift: int = 0
     colour: tuple[float, float, float, float] | None = None
+    cutout: int = 0
+    mixup: float = 0.0
+    cutmix: float = 0.0
     plain_last_epochs: int = 0
 
     def check(self, size: tuple[int, int]) -> None:
-        limits = {"crop": min(size), "scale": 1, "shear": 1, "shift": 512, "plain_last_epochs": math.inf}
+        limits: dict[str, float] = {"crop": min(size), "scale": 1, "shear": 1, "shift": 512, "cutout": min(size)}
+        limits |= dict.fromkeys(["mixup", "cutmix", "plain_last_epochs"], math.inf)
         for name, limit in limits.items():
             if not 0 <= getattr(self, name) < limit:
                 raise ValueError(f"augment.{name} must be at least 0 and below {limit}, not {getattr(self, name)}")
 
     def _warped_size(self, height: int, width: int) -> tuple[int, int]:
         """Holds any warp of the image, with the half pixel that interpolation adds on each side."""
-        if not (self.scale or self.shear):
+        if self.keep_size or not (self.scale or self.shear):
             return height, width
 
         def grown(side: int, other: int) -> int:
@@ -64,14 +73,16 @@ class Augment:
         ramp = (offset - 128 * contrast + y_slope * rows[:, None]) + x_slope * columns
         return ramp.addcmul_(x, 1 + contrast).clamp_(0, 255)
 
-    def move(self, x: Tensor, canvas: tuple[int, int], generator: Generator) -> Tensor:
-        """The geometric steps, on preprocessed images, whose background is 0."""
+    def move(self, x: Tensor, canvas: tuple[int, int], generator: Generator, kept: Tensor | None = None) -> Tensor:
+        """The geometric steps, on preprocessed images, whose background is 0. `kept` is 0 for an image to mirror."""
         if self.flip:
-            kept = torch.rand(len(x), 1, 1, 1, generator=generator, device=x.device).round()
-            x = x.flip(3).lerp_(x, kept.to(x.dtype))  # exact at weights 0 and 1; `where` is slower
+            kept = torch.rand(len(x), generator=generator, device=x.device).round() if kept is None else kept
+            x = x.flip(3).lerp_(x, kept.to(x.dtype).view(-1, 1, 1, 1))  # exact at weights 0 and 1; `where` is slower
         if self.crop:
             padded = F.pad(x, [self.crop] * 4, mode="constant" if self.crop_fill == "zeros" else "reflect")
             x = _cut(padded.contiguous(), x.shape, *_random_corners(padded, x, self.crop, generator))
+        if self.cutout:
+            x = x * _outside_squares(x, self.cutout, generator)
         if self.scale or self.shear:
             x = warp(x, self.draw_matrices(len(x), generator), self._warped_size(*x.shape[2:]))
         if not self.shift:
@@ -80,6 +91,19 @@ class Augment:
         windows = out.unfold(2, x.shape[2], 1).unfold(3, x.shape[3], 1).permute(0, 2, 3, 1, 4, 5)
         windows[torch.arange(len(x), device=x.device), *_random_corners(out, x, self.shift, generator)] = x
         return out
+
+    def mix(self, x: Tensor, labels: Tensor, classes: int, seed: int) -> tuple[Tensor, Tensor]:
+        """Mixup or CutMix, with one draw for the batch. The labels become (N, classes) probabilities."""
+        if not (self.mixup or self.cutmix):
+            return x, labels
+        from torchvision.transforms import v2  # slow to import
+
+        kinds = (v2.MixUp, self.mixup), (v2.CutMix, self.cutmix)
+        either = v2.RandomChoice([kind(alpha=alpha, num_classes=classes) for kind, alpha in kinds if alpha])
+        with torch.random.fork_rng([]):  # torchvision draws from the CPU's global generator
+            torch.default_generator.manual_seed(seed)
+            x, labels = either(x, labels)
+        return x, labels
 
     def draw_matrices(self, count: int, generator: Generator) -> Tensor:
         """(count, 2, 2) maps of (x, y): a stretch, then one of x-shear, y-shear and rotation."""
@@ -94,6 +118,17 @@ class Augment:
 
 def _centred(side: int, device: torch.device) -> Tensor:
     return torch.arange(side, device=device) - (side - 1) / 2
+
+
+def _outside_squares(x: Tensor, side: int, generator: Generator) -> Tensor:
+    """(N, 1, H, W) flags that are false in one square, which lies inside the image."""
+
+    def outside(length: int) -> Tensor:
+        first = torch.randint(length - side + 1, (len(x), 1, 1), generator=generator, device=x.device)
+        offsets = torch.arange(length, device=x.device) - first
+        return (offsets < 0) | (offsets >= side)
+
+    return outside(x.shape[2])[..., None] | outside(x.shape[3])[..., None, :]
 
 
 def _random_corners(large: Tensor, small: Tensor, reach: int, generator: Generator) -> tuple[Tensor, Tensor]:

@@ -186,12 +186,12 @@ class ImageDataModule(LightningDataModule):
             x if x.shape[2:] == self.image_size else F.interpolate(x, self.image_size, mode="bilinear", antialias=True)
         )
 
-    def transform(self, raw: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    def transform(self, raw: Tensor, generator: torch.Generator | None = None, kept: Tensor | None = None) -> Tensor:
         """uint8 images (N, C, H, W) to the net's input; augmented if there is a generator to draw from."""
         x = self._resized(raw)
         if generator is None:
             return centre(self.preprocess(x), self.canvas)
-        return self.augment.move(self.preprocess(self.augment.recolour(x, generator)), self.canvas, generator)
+        return self.augment.move(self.preprocess(self.augment.recolour(x, generator)), self.canvas, generator, kept)
 
     def fit_preprocessing(self) -> None:
         """On the training images, without those held out; unless a checkpoint has supplied the statistics."""
@@ -239,11 +239,17 @@ class ImageDataModule(LightningDataModule):
         self.fit_preprocessing()
         self.preprocess.to(device)
         pixels, generator = self.pixels(part, device), torch.Generator(device)
+        parities = torch.randint(
+            2, pixels.labels.shape, generator=generator.manual_seed(self._seed(0, 0, 0, 5)), device=device
+        )
 
         def make(positions: Tensor, epoch: int, number: int) -> tuple[Tensor, Tensor]:
-            augments = training and self._augments(epoch)
-            draws = generator.manual_seed(self._seed(rank, epoch, number, 2)) if augments else None
-            return self.transform(pixels.images(positions), draws), pixels.labels[positions]
+            raw, labels = pixels.images(positions), pixels.labels[positions]
+            if not (training and self._augments(epoch)):
+                return self.transform(raw), labels
+            kept = (parities[positions] + epoch) % 2 if self.augment.flip == "alternate" else None
+            images = self.transform(raw, generator.manual_seed(seed := self._seed(rank, epoch, number, 2)), kept)
+            return self.augment.mix(images, labels, self.num_classes, seed + 1)
 
         chosen = np.arange(len(pixels.labels)) if training and self.train_on_all else self.positions(part)
         positions = torch.from_numpy(chosen).to(device)

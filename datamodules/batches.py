@@ -10,7 +10,7 @@ from torch import Tensor
 
 class Batch(NamedTuple):
     images: Tensor  # (N, C, H, W) float32, ready for the net
-    labels: Tensor
+    labels: Tensor  # (N,), or (N, classes) probabilities after mixing
     positions: Tensor  # each image's index in its prepared split
     weight: float  # ranks × this slice's share of the global batch: the ranks' mean is then the batch's mean
 

@@ -1,4 +1,4 @@
-"""The LightningModules: `fmp.FMPNet`, `maxout.MaxoutNet`, `dcti.DCTINet` and `custom.CustomNet`.
+"""The LightningModules: `fmp.FMPNet`, `maxout.MaxoutNet`, `dcti.DCTINet`, `compact.CompactNet`, `custom.CustomNet`.
 
 Nothing is imported here, so that `modules.layers` needs only torch.
 """

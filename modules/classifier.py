@@ -39,15 +39,19 @@ class Classifier(LightningModule):
         optimizer: An optimiser class with its arguments. The default is AdamW.
         lr_scheduler: A scheduler class with its arguments.
         lr_interval: When torch's schedulers step. Those in `modules.optim` always step with the optimiser.
+        label_smoothing: The share of each label that is spread over all classes.
+        train_scales: Shrink training images by these factors, each for an equal part of the run.
         test_passes: The ensemble's size in `test` and `validate`. A net with nothing random runs one pass.
         val_passes: The ensemble's size for validation during `fit`.
         test_average: The mean or geometric mean of the probabilities, or a majority vote.
         test_flip: Also evaluate each image's mirror.
         test_shift: Also evaluate each image moved diagonally by this many pixels, both ways.
+        test_margin: An image needs no more passes or views once its answer leads by this much probability.
         compile_mode: Train through `torch.compile` in this mode. On a GPU, `reduce-overhead` uses CUDA graphs.
     """
 
     family: ClassVar[str] = "custom"
+    takes_any_size: ClassVar[bool] = False
     net: nn.Module
     _first_step = 0
 
@@ -59,11 +63,14 @@ class Classifier(LightningModule):
         optimizer: Callable[[Iterable], Optimizer] | None = None,
         lr_scheduler: Callable[[Optimizer], LRScheduler] | None = None,
         lr_interval: Literal["epoch", "step"] = "epoch",
+        label_smoothing: float = 0.0,
+        train_scales: tuple[float, ...] = (1.0,),
         test_passes: int = 12,
         val_passes: int = 1,
         test_average: Average = "mean",
         test_flip: bool = False,
         test_shift: int = 0,
+        test_margin: float | None = None,
         compile_mode: Literal["default", "reduce-overhead", "max-autotune"] | None = None,
     ) -> None:
         super().__init__()
@@ -73,13 +80,22 @@ class Classifier(LightningModule):
                 raise ValueError(f"{name} must be from 1 to {MAX_PASSES}, not {passes}")
         if not 0 <= test_shift < min(image_shape[1:]):
             raise ValueError(f"test_shift must be at least 0 and smaller than the image, not {test_shift}")
+        if not 0 <= label_smoothing < 1:
+            raise ValueError(f"label_smoothing must be at least 0 and below 1, not {label_smoothing}")
+        if test_margin is not None and not 0 < test_margin <= 1:
+            raise ValueError(f"test_margin must be above 0 and at most 1, not {test_margin}")
+        if not train_scales or not all(0 < scale <= 1 for scale in train_scales):
+            raise ValueError(f"train_scales must each be above 0 and at most 1, not {list(train_scales)}")
+        if min(train_scales) < 1 and not self.takes_any_size:
+            raise ValueError(f"train_scales needs a net that takes any image size, and {type(self).__name__} has one")
+        self.label_smoothing, self.train_scales, self.test_margin = label_smoothing, train_scales, test_margin
         self.image_shape, self.num_classes, self.seed = image_shape, num_classes, seed
         # Not as the argument's default: the parser would pass AdamW's weight decay on to any optimiser in a config.
         self.make_optimizer = optimizer or torch.optim.AdamW
         self.make_scheduler, self.lr_interval = lr_scheduler, lr_interval
         self.test_passes, self.val_passes = test_passes, val_passes
         self.test_average, self.test_flip, self.test_shift = test_average, test_flip, test_shift
-        self.compile_mode, self._training_forward = compile_mode, self.forward
+        self.compile_mode, self._training_forward = compile_mode, self.__call__
         self.report: dict[str, Any] = {}  # the latest evaluation's figures
 
     def forward(self, images: Tensor) -> Tensor:
@@ -96,7 +112,17 @@ class Classifier(LightningModule):
         seed_global_generators(derive_seed(self.seed, self.global_rank, self.current_epoch, batch_idx, 1), self.device)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        return F.cross_entropy(self._training_forward(batch[0]).float(), batch[1]) * getattr(batch, "weight", 1.0)
+        logits = self._training_forward(self._scaled(batch[0])).float()
+        return F.cross_entropy(logits, batch[1], label_smoothing=self.label_smoothing) * getattr(batch, "weight", 1.0)
+
+    def _scaled(self, images: Tensor) -> Tensor:
+        if min(self.train_scales) == 1:
+            return images
+        part = (self.global_step - self._first_step) * len(self.train_scales) // (self._total_steps - self._first_step)
+        size = [max(1, round(side * self.train_scales[int(part)])) for side in images.shape[2:]]
+        return (
+            images if size == list(images.shape[2:]) else F.interpolate(images, size, mode="bilinear", antialias=True)
+        )
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """A group's `lr_scale` multiplies the optimiser's learning rate."""
@@ -139,12 +165,14 @@ class Classifier(LightningModule):
     def ensemble(self, passes: int) -> Ensemble:
         """Call this in `eval()` mode."""
         random = is_random(self.net, torch.zeros(1, *self.image_shape, device=self.device))
-        return Ensemble(passes if random else 1, self.seed, self.test_average, self.test_flip, self.test_shift)
+        options = self.test_average, self.test_flip, self.test_shift, self.test_margin
+        return Ensemble(passes if random else 1, self.seed, *options)
 
     def _start_evaluation(self) -> None:
         fitting = self.trainer.state.fn == TrainerFn.FITTING
         ensemble = self.ensemble(self.val_passes if fitting else self.test_passes)
-        self._evaluation = ensemble, EnsembleReport(self.num_classes, ensemble.passes).to(self.device)
+        report = EnsembleReport(self.num_classes, ensemble.passes, selective=ensemble.margin is not None)
+        self._evaluation = ensemble, report.to(self.device)
 
     def _evaluate(self, batch: Any) -> None:
         if getattr(batch, "weight", 1.0) > 0:  # a rank whose slice is empty gets a stand-in of weight 0

@@ -15,6 +15,8 @@ class CustomNet(Classifier):
         net: A module from images (N, C, H, W) to logits (N, classes).
     """
 
+    takes_any_size = True  # or else its own error says why not
+
     def __init__(self, net: nn.Module, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.net = net

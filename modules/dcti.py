@@ -26,9 +26,11 @@ class DCTINet(PaperNet):
         dropout: The rate after each convolution, by phase.
         head_dropout: The rate on the pooled vector.
         pieces: The pieces of a maxout activation.
+        pool_early: Pool straight after a phase's last convolution, so that batch norm has a smaller map.
     """
 
     family = "dcti"
+    takes_any_size = True
 
     def __init__(
         self,
@@ -38,29 +40,25 @@ class DCTINet(PaperNet):
         pooling: Pooling = "max2x2",
         activation: Activation = "relu",
         pieces: int = 2,
+        batch_norm: bool = True,
+        pool_early: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(pooling=pooling, activation=activation, **kwargs)
+        super().__init__(pooling=pooling, activation=activation, batch_norm=batch_norm, **kwargs)
         require_positive(width=width, pieces=pieces)
-        channels, size = self.image_shape[0], tuple(self.image_shape[1:])
+        channels, size = self.first_channels, tuple(self.image_shape[1:])
 
         for phase, (multiples, rate) in enumerate(zip(PHASES, dropout, strict=True), start=1):
+            pool = self.make_pool(size) if phase < len(PHASES) else None
             for n, multiple in enumerate(multiples, start=1):
                 filters = self.filters(width * multiple, pieces)
-                conv = Conv2d(channels, filters, 3, padding=1, bias=False)  # batch norm cancels a bias
+                conv = Conv2d(channels, filters, 3, padding=1, bias=not batch_norm)  # batch norm cancels a bias
                 nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
-                self.net.add(
-                    f"{phase}_{n}",
-                    conv=conv,
-                    norm=nn.BatchNorm2d(filters),
-                    activation=self.make_activation(pieces),
-                    dropout=Dropout(rate),
-                )
+                self.add_convolution(f"{phase}_{n}", conv, pieces, pool if pool_early and n == len(multiples) else None)
+                self.net.add(f"{phase}_{n}", dropout=Dropout(rate))
                 channels = width * multiple
-            if phase < len(PHASES):
-                pool = self.make_pool(size)
-                self.net.add(phase, pool=pool)
-                size = pool.sizes(*size)
+            self.net.add(phase, pool=None if pool_early else pool)
+            size = pool.sizes(*size) if pool else size
 
         self.net.add(
             average=nn.AdaptiveAvgPool2d(1),

@@ -20,7 +20,15 @@ MAX_PASSES = 10_000
 class Prediction(NamedTuple):
     log_probabilities: Tensor  # (N, classes), float32
     by_size: Tensor  # (passes, N): the answer of the first 1, 2, ... passes together
-    by_pass: Tensor  # (passes, N): each pass's own answer, on the unaltered image
+    by_pass: Tensor  # (passes, N): each pass's own answer, on the unaltered image; -1 if it was not run
+
+
+class _Tally(NamedTuple):
+    """The members so far. Each field is (N, classes)."""
+
+    combined: Tensor  # log-probabilities
+    total: Tensor  # the logarithm of the probabilities' sum, or of their product
+    votes: Tensor
 
 
 def is_random(net: nn.Module, images: Tensor) -> bool:
@@ -56,6 +64,7 @@ class Ensemble:
     average: Average = "mean"
     flip: bool = False
     shift: int = 0
+    margin: float | None = None  # an image is settled once its answer's probability leads by this much
 
     def views(self, images: Tensor) -> Iterator[Tensor]:
         """The image itself first, then its two diagonal shifts; and the mirror of each."""
@@ -65,28 +74,55 @@ class Ensemble:
             if self.flip:
                 yield view.flip(-1)
 
-    def _members(self, net: nn.Module, views: list[Tensor], index: int) -> Tensor:
-        """(views, N, classes) log-probabilities of one pass."""
-        seed_global_generators(derive_seed(self.seed, index), views[0].device)  # for other libraries' random layers
-        with shared_draws(net, self.seed, index), _in_float32(views[0].device.type):
-            return torch.stack([net(view) for view in views]).float().log_softmax(dim=2)
+    def _member(self, net: nn.Module, view: Tensor, index: int) -> Tensor:
+        """(N, classes) log-probabilities of one view in one pass."""
+        seed_global_generators(derive_seed(self.seed, index), view.device)  # for other libraries' random layers
+        with shared_draws(net, self.seed, index), _in_float32(view.device.type):
+            return net(view).float().log_softmax(dim=1)  # type: ignore[no-any-return]
+
+    def _added(self, tally: _Tally | None, member: Tensor, count: int) -> _Tally:
+        """The tally of `count` members."""
+        votes = F.one_hot(member.argmax(dim=1), member.shape[1]) if self.average == "vote" else member
+        if tally is None:
+            return _Tally(member, member, votes)
+        if self.average == "geometric":
+            total = tally.total + member
+            return _Tally((total / count).log_softmax(dim=1), total, votes)
+        total = torch.logaddexp(tally.total, member)
+        return _Tally(total - math.log(count), total, tally.votes + votes)
+
+    def _answers(self, tally: _Tally) -> Tensor:
+        if self.average != "vote":
+            return tally.combined.argmax(dim=1)
+        outvoted = tally.votes < tally.votes.amax(dim=1, keepdim=True)
+        return tally.combined.masked_fill(outvoted, -math.inf).argmax(dim=1)  # the mean probability breaks ties
+
+    def _in_doubt(self, net: nn.Module, view: Tensor, index: int, tally: _Tally, count: int) -> tuple[_Tally, Tensor]:
+        """Add a member for the images that are not settled, and give its own answers too."""
+        best, second = tally.combined.topk(2).values.exp().unbind(dim=1)
+        doubtful = best - second < (self.margin or 0)
+        if torch.compiler.is_exporting():  # a graph has fixed shapes, so it computes all and keeps the same ones
+            member = self._member(net, view, index)
+        elif doubtful.any():
+            member = tally.combined.index_put((doubtful,), self._member(net, view[doubtful], index))
+        else:
+            return tally, torch.full_like(doubtful, -1, dtype=torch.int64)
+        parts = zip(self._added(tally, member, count), tally, strict=True)
+        tally = _Tally(*(torch.where(doubtful[:, None], new, old) for new, old in parts))
+        return tally, torch.where(doubtful, member.argmax(dim=1), -1)
 
     def __call__(self, net: nn.Module, images: Tensor) -> Prediction:
-        views = list(self.views(images))
-        log_sum = images.new_full((), -math.inf, dtype=torch.float32)
-        sum_of_logs = votes = torch.zeros_like(log_sum)
+        views, tally, count = list(self.views(images)), None, 0
         by_size, by_pass = [], []
         for index in range(self.passes):
-            members, count = self._members(net, views, index), (index + 1) * len(views)
-            if self.average == "geometric":
-                sum_of_logs = sum_of_logs + members.sum(dim=0)
-                score = combined = (sum_of_logs / count).log_softmax(dim=1)
-            else:
-                log_sum = torch.logaddexp(log_sum, members.logsumexp(dim=0))
-                score = combined = log_sum - math.log(count)
-            if self.average == "vote":  # the mean probability breaks ties
-                votes = votes + F.one_hot(members.argmax(dim=2), members.shape[2]).sum(dim=0)
-                score = combined.masked_fill(votes < votes.amax(dim=1, keepdim=True), -math.inf)
-            by_size.append(score.argmax(dim=1))
-            by_pass.append(members[0].argmax(dim=1))
-        return Prediction(combined, torch.stack(by_size), torch.stack(by_pass))
+            for view in views:
+                count += 1
+                if tally is None or self.margin is None:
+                    member = self._member(net, view, index)
+                    tally, own = self._added(tally, member, count), member.argmax(dim=1)
+                else:
+                    tally, own = self._in_doubt(net, view, index, tally, count)
+                by_pass += [own] * (view is views[0])
+            assert tally is not None
+            by_size.append(self._answers(tally))
+        return Prediction(tally.combined, torch.stack(by_size), torch.stack(by_pass))  # type: ignore[union-attr]

@@ -8,7 +8,7 @@ from torch import nn
 from modules.classifier import require_positive
 from modules.layers import CentreInField, ChannelDropout, Conv2d
 from modules.layers.regions import input_size
-from modules.parts import POOL_WINDOW, Activation, PaperNet, Pooling
+from modules.parts import POOL_WINDOW, Activation, Affine, PaperNet, Pooling
 
 MAX_FIELD = 1024
 
@@ -39,22 +39,20 @@ class FMPNet(PaperNet):
         require_positive(width=width, depth=depth, pieces=pieces)
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
-        channels, *image = self.image_shape
+        channels, image = self.first_channels, self.image_shape[1:]
         sizes = list(zip(*(self._sides(side, depth) for side in image), strict=True))  # each C2's input
         alpha = self.ratio if pooling == "fmp" else 2
 
-        self.net.sparse_input = pooling == "fmp"
+        self.net.sparse_input = pooling == "fmp" and not self.batch_norm
         self.net.add(field=CentreInField(*sizes[0]))  # MNIST: (1, 36, 36)
         for n in range(1, depth + 3):
             units, filters = width * n, self.filters(width * n, pieces)
             if n <= depth:  # C2-FMP. MNIST: (32, 25, 25), (64, 17, 17), ... (192, 2, 2)
                 pool = self.make_pool(sizes[n - 1], output_size=sizes[n])
-                self.net.add(n, conv=_initialised(Conv2d(channels, filters, 2), (2 / alpha) ** 2))
-                self.net.add(n, **self.activate_and_pool(pieces, pool))
+                self.add_convolution(n, _initialised(Conv2d(channels, filters, 2), (2 / alpha) ** 2), pieces, pool)
             else:  # C2, then C1. MNIST: (224, 1, 1), (256, 1, 1)
                 kernel = 2 if n == depth + 1 else 1
-                self.net.add(n, conv=_initialised(Conv2d(channels, filters, kernel), kernel**2))
-                self.net.add(n, activation=self.make_activation(pieces))
+                self.add_convolution(n, _initialised(Conv2d(channels, filters, kernel), kernel**2), pieces)
             self.net.add(n, dropout=ChannelDropout(units, dropout * (n - 1) / (depth + 1)) if dropout else None)
             channels = units
         self.net.add(flatten=nn.Flatten(), output=_initialised(nn.Linear(channels, self.num_classes), 1))
@@ -83,7 +81,7 @@ class FMPNet(PaperNet):
         return POOL_WINDOW[str(self.pooling)]
 
 
-def _initialised(layer: nn.Conv2d | nn.Linear, uses: float) -> nn.Module:
+def _initialised(layer: Affine, uses: float) -> Affine:
     """Glorot's rule, where the next layer reads each output `uses` times."""
     bound = math.sqrt(6 / (layer.weight[0].numel() + uses * len(layer.weight)))
     nn.init.uniform_(layer.weight, -bound, bound)

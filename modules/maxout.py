@@ -7,7 +7,7 @@ from torch import nn
 
 from modules.classifier import require_positive
 from modules.layers import Conv2d, Dropout, Linear, MaxPool2d, UntiedBias, max_norm_
-from modules.parts import Activation, PaperNet, Pooling
+from modules.parts import Activation, Affine, PaperNet, Pooling
 
 INIT_RANGE = 0.005
 
@@ -63,7 +63,7 @@ class MaxoutNet(PaperNet):
         self.max_norm, self.conv_lr_scale, self.pieces_as_units = max_norm, conv_lr_scale, pieces_as_units
         self.limits: list[tuple[nn.Conv2d | nn.Linear, float]] = []
         conv, dense = conv or [], dense or []
-        channels, size = self.image_shape[0], self.image_shape[1:]
+        channels, size = self.first_channels, self.image_shape[1:]
 
         self.net.add(0, dropout=Dropout(input_dropout, rescale=False, at_test=sample_dropout))
         for n, layer in enumerate(conv, start=1):  # CIFAR-10: (96, 16, 16), (192, 7, 7), (192, 5, 5)
@@ -71,9 +71,10 @@ class MaxoutNet(PaperNet):
             size = _after_convolution(n, layer, size)
             pool = self.make_pool(size) if pooling else MaxPool2d(layer["pool"], layer["pool_stride"])
             convolution = Conv2d(channels, filters, layer["kernel"], padding=layer["pad"], bias=not untied_bias)
-            self.net.add(n, conv=self._constrained(convolution, layer.get("max_norm")))
-            self.net.add(n, bias=UntiedBias(filters, *size) if untied_bias else None)
-            self.net.add(n, **self.activate_and_pool(layer["pieces"], pool))
+            bias = UntiedBias(filters, *size) if untied_bias else None
+            self.add_convolution(
+                n, self._constrained(convolution, layer.get("max_norm")), layer["pieces"], pool, bias=bias
+            )
             self.net.add(n, dropout=Dropout(dropout, at_test=sample_dropout))
             channels, size = units, pool.sizes(*size)  # type: ignore[assignment]
 
@@ -82,7 +83,8 @@ class MaxoutNet(PaperNet):
         for n, hidden in enumerate(dense, start=len(conv) + 1):  # CIFAR-10: (500,)
             units, filters = self._widths(hidden)
             self.net.add(n, dense=self._constrained(Linear(features, filters), hidden.get("max_norm")))
-            self.net.add(n, activation=self.make_activation(hidden["pieces"]))
+            norm = nn.BatchNorm1d(filters) if self.batch_norm else None
+            self.net.add(n, norm=norm, activation=self.make_activation(hidden["pieces"]))
             self.net.add(n, dropout=Dropout(dropout, at_test=sample_dropout))
             features = units
         self.net.add(output=self._constrained(Linear(features, self.num_classes), None))
@@ -96,7 +98,7 @@ class MaxoutNet(PaperNet):
             return units * pieces, units * pieces
         return units, self.filters(units, pieces)
 
-    def _constrained(self, layer: nn.Conv2d | nn.Linear, own_limit: float | None) -> nn.Module:
+    def _constrained(self, layer: Affine, own_limit: float | None) -> Affine:
         nn.init.uniform_(layer.weight, -INIT_RANGE, INIT_RANGE)
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)

@@ -23,8 +23,9 @@ class EnsembleReport(Metric):
     worst_loss: Tensor
     worst: Tensor  # (mistake, [position, label, answer])
 
-    def __init__(self, num_classes: int, passes: int) -> None:
+    def __init__(self, num_classes: int, passes: int, selective: bool = False) -> None:
         super().__init__()
+        self.whole_passes = 1 if selective else passes  # those that see every image
         self.add_state("confusion", torch.zeros(num_classes, num_classes, dtype=torch.int64), "sum")
         self.add_state("errors_by_size", torch.zeros(passes, dtype=torch.int64), "sum")
         self.add_state("single_pass_errors", torch.tensor(0), "sum")
@@ -42,7 +43,7 @@ class EnsembleReport(Metric):
 
         self.confusion.index_put_((labels, answers), torch.ones_like(labels), accumulate=True)
         self.errors_by_size += (prediction.by_size != labels).sum(dim=1)
-        self.single_pass_errors += (prediction.by_pass != labels).sum()
+        self.single_pass_errors += (prediction.by_pass[: self.whole_passes] != labels).sum()
         self.top5_errors += (log_p.topk(min(5, log_p.shape[1])).indices != labels[:, None]).all(dim=1).sum()
         self.nll += loss.sum()
         which = (confidence * CALIBRATION_BINS).long().clamp(0, CALIBRATION_BINS - 1)
@@ -58,7 +59,7 @@ class EnsembleReport(Metric):
         worst = zip(losses.tolist(), self.worst.view(-1, 3)[order].tolist(), strict=True)
         return {
             "error": int(self.errors_by_size[-1]) / count,
-            "error_single_pass": int(self.single_pass_errors) / (count * passes),
+            "error_single_pass": int(self.single_pass_errors) / (count * self.whole_passes),
             "top5_error": int(self.top5_errors) / count,
             "nll": float(self.nll) / count,
             "calibration_error": sum(abs(right - confidence) for _, right, confidence in bins) / count,

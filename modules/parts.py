@@ -1,17 +1,19 @@
-"""The pooling and activation choices that all families share."""
+"""The choices that all families share: pooling, activation, batch norm, whitening and initialisation."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+import torch
 from torch import nn
 
 from modules.classifier import Classifier
-from modules.layers import FractionalMaxPool2d, Maxout, MaxPool2d, StochasticPool2d
+from modules.layers import FractionalMaxPool2d, Maxout, MaxPool2d, PatchWhitening, StochasticPool2d
 from modules.layers.regions import SequenceKind, WindowKind
 from modules.layers.stack import Stack
 
 Pooling = Literal["fmp", "max2x2", "max3x3", "stochastic"]
-Activation = Literal["relu", "leaky_relu", "tanh", "maxout", "pooled_relu"]
+Activation = Literal["relu", "leaky_relu", "gelu", "hardswish", "tanh", "maxout", "pooled_relu"]
 Pool = FractionalMaxPool2d | MaxPool2d | StochasticPool2d
+Affine = TypeVar("Affine", bound=nn.Conv2d | nn.Linear)
 
 POOL_WINDOW = {"max2x2": 2, "max3x3": 3, "stochastic": 3}  # all with stride 2
 
@@ -26,6 +28,9 @@ class PaperNet(Classifier):
         windows: FMP's windows: the author's 2x2 (`overlapping`), `disjoint`, or the paper's 2 or 3 (`extended`).
         activation: `pooled_relu` is maxout with a constant 0 inside the maximum.
         slope: The negative slope of `leaky_relu`.
+        batch_norm: Put batch norm before each activation.
+        whiten: Begin with a frozen layer that whitens 2x2 patches. It is fitted on the first training batch.
+        identity_init: Start each convolution's first filters as copies of its input channels.
     """
 
     net: Stack
@@ -38,6 +43,9 @@ class PaperNet(Classifier):
         sequence: SequenceKind = "pseudorandom",
         windows: WindowKind = "overlapping",
         slope: float = 0.333,
+        batch_norm: bool = False,
+        whiten: bool = False,
+        identity_init: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -47,7 +55,17 @@ class PaperNet(Classifier):
             raise ValueError(f"slope must be from 0 to 1, not {slope}")
         self.pooling, self.ratio, self.sequence, self.windows = pooling, ratio, sequence, windows
         self.activation, self.slope = activation, slope
+        self.batch_norm, self.identity_init = batch_norm, identity_init
+        whitening = PatchWhitening(self.image_shape[0]) if whiten else None
+        self.first_channels = whitening.out_channels if whitening else self.image_shape[0]
         self.net = Stack()
+        self.net.add(whitening=whitening)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """Under DDP, every rank then receives the first rank's filters."""
+        if batch_idx == 0 and isinstance(first := self.net[0], PatchWhitening) and not first.filters.any():
+            first.fit(batch[0])
+        super().on_train_batch_start(batch, batch_idx)
 
     def filters(self, units: int, pieces: int) -> int:
         """How many affine outputs the activation turns into `units` values."""
@@ -59,6 +77,10 @@ class PaperNet(Classifier):
                 return nn.ReLU(inplace=True)
             case "leaky_relu":
                 return nn.LeakyReLU(self.slope, inplace=True)
+            case "gelu":
+                return nn.GELU()
+            case "hardswish":
+                return nn.Hardswish()
             case "tanh":
                 return nn.Tanh()
             case "maxout":
@@ -76,7 +98,18 @@ class PaperNet(Classifier):
             return MaxPool2d(1, stride=1)
         return FractionalMaxPool2d(None if output_size else self.ratio, output_size, self.sequence, self.windows)
 
-    def activate_and_pool(self, pieces: int, pool: Pool) -> dict[str, nn.Module]:
-        """Every activation here is monotone, so max-pooling first gives the same values from a smaller map."""
-        layers = {"activation": self.make_activation(pieces), "pool": pool}
-        return layers if isinstance(pool, StochasticPool2d) else dict(reversed(layers.items()))
+    def add_convolution(
+        self, suffix: object, conv: nn.Conv2d, pieces: int, pool: Pool | None = None, **after: Any
+    ) -> None:
+        """`conv`, any layers in `after`, pooling, batch norm, the activation.
+
+        The papers' activations are monotone, so max-pooling first gives their values from a smaller map.
+        """
+        if self.identity_init:
+            with torch.no_grad():
+                conv.weight.mul_(3**-0.5 / conv.weight.flatten(1).norm(dim=1).mean())
+                nn.init.dirac_(conv.weight[: conv.in_channels])
+        first, last = (None, pool) if isinstance(pool, StochasticPool2d) else (pool, None)
+        norm = nn.BatchNorm2d(conv.out_channels) if self.batch_norm else None
+        self.net.add(suffix, conv=conv, **after, pool=first, norm=norm, activation=self.make_activation(pieces))
+        self.net.add(suffix, pool=last)

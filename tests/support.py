@@ -31,6 +31,12 @@ MAXOUT = {
         },
     },
 }
+COMPACT = {"class_path": "modules.compact.CompactNet", "init_args": {"blocks": [[8, 8], [16]]}}
+FAST = [
+    *("--model.batch_norm=true", "--model.whiten=true", "--model.identity_init=true", "--model.label_smoothing=0.1"),
+    *("--model.optimizer=modules.muon.Muon", "--model.optimizer.lr=0.1", "--model.optimizer.dense_lr=0.01"),
+    *("--model.lr_scheduler=modules.optim.WarmupDecay", "--model.test_margin=0.5"),
+]
 NO_HIDDEN_LAYERS = ["--model.conv=[]", "--model.dense=[]"]  # MAXOUT then learns within a few steps
 
 
@@ -111,7 +117,7 @@ def rows(folder):
 def assert_same_run(one, other):
     torch.testing.assert_close(checkpoint(one)["state_dict"], checkpoint(other)["state_dict"], rtol=0, atol=0)
     torch.testing.assert_close(rows(one), rows(other), rtol=1e-5, atol=0)
-    first, second = ({k: v for k, v in result(folder).items() if k != "train_seconds"} for folder in (one, other))
+    first, second = ({k: v for k, v in result(folder).items() if "seconds" not in k} for folder in (one, other))
     assert first == second
 
 

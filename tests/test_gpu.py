@@ -6,7 +6,7 @@ import torch
 from modules.classifier import Classifier
 from modules.kernels import fast_paths
 from modules.layers import FractionalMaxPool2d, shared_draws
-from tests.support import CPU, DCTI, FMP, MAXOUT, checkpoint, finish, result, start, tiny
+from tests.support import COMPACT, CPU, DCTI, FAST, FMP, MAXOUT, checkpoint, finish, result, start, tiny
 
 pytestmark = pytest.mark.gpu
 ONE_GPU = ["--trainer.accelerator=cuda", "--trainer.devices=1"]
@@ -63,6 +63,13 @@ def test_a_step_never_waits_for_the_device(app, monkeypatch, model):
 def test_training_in_cuda_graphs(app, model):
     app(*tiny(model), *ONE_GPU, "--model.compile_mode=reduce-overhead", "--run_dir=run")
     assert result("run")["test/nll"] < 3
+
+
+@pytest.mark.parametrize("precision", ["null", "16-mixed"])
+def test_the_fast_options_learn(app, precision):
+    mixed = ["--data.augment={flip: alternate, cutout: 2, mixup: 0.2, cutmix: 0.2}", "--model.train_scales=[0.75, 1]"]
+    app(*tiny(COMPACT, 20), *FAST, *mixed, *ONE_GPU, f"--trainer.precision={precision}", "--run_dir=run")
+    assert result("run")["test/error"] < 0.5
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

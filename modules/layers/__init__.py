@@ -6,7 +6,8 @@ from modules.layers.dropout import ChannelDropout, Dropout
 from modules.layers.field import CentreInField
 from modules.layers.fractional import FractionalMaxPool2d
 from modules.layers.maxout import Maxout, MaxoutConv2d, MaxoutLinear, UntiedBias, max_norm_
-from modules.layers.pooling import MaxPool2d, StochasticPool2d
+from modules.layers.pooling import GlobalMaxPool2d, MaxPool2d, StochasticPool2d
+from modules.layers.whitening import PatchWhitening
 
 __all__ = [
     "CentreInField",
@@ -14,11 +15,13 @@ __all__ = [
     "Conv2d",
     "Dropout",
     "FractionalMaxPool2d",
+    "GlobalMaxPool2d",
     "Linear",
     "MaxPool2d",
     "Maxout",
     "MaxoutConv2d",
     "MaxoutLinear",
+    "PatchWhitening",
     "StochasticPool2d",
     "UntiedBias",
     "max_norm_",

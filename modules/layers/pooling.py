@@ -86,3 +86,12 @@ class StochasticPool2d(_RegularPool2d):
         point = running[..., -1:] * (1 - torch.rand_like(running[..., -1:]))  # in (0, total]
         picked = cells.gather(4, (running < point).sum(4, keepdim=True))
         return torch.where(point.isnan(), point, picked).squeeze(4).to(x.dtype)
+
+
+class GlobalMaxPool2d(nn.Module):
+    """(N, C, H, W) to each channel's maximum, (N, C)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if runs_on_cpu_kernel(x):
+            return max_pool_regions(x, *(regular_regions(n, n, n, x.device) for n in x.shape[2:])).flatten(1)
+        return x.flatten(2).max(dim=2).values

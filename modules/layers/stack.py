@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from modules.kernels import runs_on_cpu_kernel
 from modules.layers.affine import Conv2d
 from modules.layers.fractional import FractionalMaxPool2d
+from modules.layers.norm import run_norm
 from modules.layers.pooling import MaxPool2d
 from modules.layers.window import pop_slope, run_in_window
 
@@ -13,7 +14,7 @@ from modules.layers.window import pop_slope, run_in_window
 class Stack(nn.Sequential):
     """Named layers in order, on channels-last images."""
 
-    sparse_input = False  # the first layer's output is mostly zeros, and `run_in_window` can take the next ones
+    sparse_input = False  # the output of `field` is mostly zeros, and `run_in_window` can take the next layers
 
     def add(self, suffix: object = "", **layers: nn.Module | None) -> None:
         for name, layer in layers.items():
@@ -24,7 +25,9 @@ class Stack(nn.Sequential):
         layers = list(self)
         shortcuts = runs_on_cpu_kernel(x) and not any(map(_is_watched, layers))
         if shortcuts and self.sparse_input and not x.requires_grad:
-            x = run_in_window(layers, layers.pop(0)(x))
+            while self.field in layers:
+                x = layers.pop(0)(x)
+            x = run_in_window(layers, x)
         if x.dim() == 4:
             x = x.contiguous(memory_format=torch.channels_last)
         while layers:
@@ -32,6 +35,8 @@ class Stack(nn.Sequential):
             if shortcuts and isinstance(layer, Conv2d) and isinstance(pool, FractionalMaxPool2d | MaxPool2d):
                 del layers[0]
                 x = layer.pooled(x, *pool.draw(len(x), layer.sizes(*x.shape[2:]), x.device), pop_slope(layers))
+            elif shortcuts and type(layer) is nn.BatchNorm2d:
+                x = run_norm(layer, layers, x)
             else:
                 x = layer(x)
         return x

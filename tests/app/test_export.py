@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from datamodules import Digits
-from tests.support import DCTI, FMP, MAXOUT, PROJECT, result, tiny
+from tests.support import COMPACT, DCTI, FAST, FMP, MAXOUT, PROJECT, result, tiny
 
 BEST = "--ckpt_path=run/checkpoints/best.ckpt"
 STEPS = {name: {"class_path": f"datamodules.preprocessing.{name}"} for name in ("GCN", "ZCA", "LCN", "Standardise")}
@@ -18,6 +18,7 @@ CASES = {
         ["--model.sample_dropout=true", "--model.test_passes=2", f"--data.preprocess={json.dumps([*STEPS.values()])}"],
     ),
     "dcti": (DCTI, []),
+    "compact": (COMPACT, [*FAST, "--model.test_flip=true", "--model.test_margin=0.02"]),
 }
 
 

@@ -8,14 +8,29 @@ import torch
 from filelock import FileLock
 
 from modules.classifier import Classifier
-from tests.support import DCTI, FMP, MAXOUT, assert_same_run, checkpoint, finish, result, start, tiny, wait_for
+from tests.support import (
+    COMPACT,
+    DCTI,
+    FAST,
+    FMP,
+    MAXOUT,
+    assert_same_run,
+    checkpoint,
+    finish,
+    result,
+    start,
+    tiny,
+    wait_for,
+)
 
 DECAY = ["--model.lr_scheduler=ExponentialLR", "--model.lr_scheduler.gamma=0.5"]
 PLATEAU = ["--model.lr_scheduler=lightning.pytorch.cli.ReduceLROnPlateau", "--model.lr_scheduler.monitor=val/error"]
 STAGE = ["--patience=1", "--data.batch_size=700", "--model.optimizer.lr=0.001"]
+MIXED = ["--data.augment={flip: alternate, cutout: 2, mixup: 0.4, cutmix: 1}"]
 CASES = {
     "fmp": (FMP, 2, DECAY),
     "dcti, accumulated, no validation": (DCTI, 2, [*DECAY, "--trainer.accumulate_grad_batches=2", "--data.val_size=0"]),
+    "fast options": (COMPACT, 2, [*FAST, *MIXED, "--model.train_scales=[0.6, 1]", "--data.batch_size=500"]),
     "max_steps": (FMP, 9, [*DECAY, "--trainer.max_steps=7", "--trainer.val_check_interval=2"]),
     "plateau": (
         FMP,

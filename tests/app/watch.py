@@ -16,6 +16,7 @@ class Watch(Callback):
         if trainer.global_step == 1:
             seen = {"positions": batch.positions.tolist(), "draw": torch.rand(()).item()}
             Path(f"rank-{trainer.global_rank}.json").write_text(json.dumps(seen))
+            torch.save(pl_module.state_dict(), f"state-{trainer.global_rank}.pt")
 
     def on_before_optimizer_step(self, trainer, pl_module, optimizer):
         if str(trainer.global_step) == os.environ.get("SIGTERM_AT") and trainer.global_rank == trainer.world_size - 1:

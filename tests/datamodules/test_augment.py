@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from torchvision.transforms.functional import center_crop
 
 from datamodules import Digits
 from datamodules.augment import Augment, warp
@@ -81,3 +83,36 @@ def test_augmentation_is_off_in_evaluation_and_in_the_last_epochs():
     data.trainer = SimpleNamespace(max_epochs=5, max_steps=-1)
     assert [is_plain(training, epoch) for epoch in range(5)] == [False, False, False, True, True]
     assert is_plain(validation)
+
+
+def test_cutout_blanks_one_whole_square_at_any_place():
+    out = Augment(cutout=3).move(torch.ones(500, 2, 5, 6), (5, 6), draws())
+    squares = [1 - F.pad(torch.ones(2, 3, 3), (left, 3 - left, top, 2 - top)) for top in range(3) for left in range(4)]
+    assert torch.equal(out.unique(dim=0), torch.stack(squares).unique(dim=0))
+
+
+def test_keep_size_gives_the_middle_of_the_grown_canvas():
+    x, grown, kept = torch.randn(5, 1, 8, 10), Augment(shear=0.3), Augment(shear=0.3, keep_size=True)
+    whole = grown.move(x, grown.canvas((8, 10)), draws())
+    torch.testing.assert_close(kept.move(x, kept.canvas((8, 10)), draws()), center_crop(whole, [8, 10]))
+
+
+def test_an_alternating_flip_shows_each_image_both_ways_in_two_epochs():
+    data, epochs = Digits(batch_size=5000, augment=Augment(flip="alternate")), []
+    for epoch in range(2):
+        (batch,) = replace(data.train_dataloader(), progress=lambda e=epoch: (e, 0))
+        epochs.append(batch.images[batch.positions.argsort()])
+    (plain,) = data.batches("train")
+    assert torch.equal(epochs[0], epochs[1].flip(3))
+    assert 0.45 < (epochs[0] == plain.images).flatten(1).all(1).float().mean() < 0.55
+
+
+@pytest.mark.parametrize("kinds", [{"mixup": 1}, {"cutmix": 1}, {"mixup": 1, "cutmix": 1}])
+def test_a_mixed_label_gives_each_images_share(kinds):
+    labels, state = torch.arange(4), torch.get_rng_state()
+    x = F.one_hot(labels).float()[..., None, None].expand(-1, -1, 9, 9)  # each class has its own channel
+    mixed = [Augment(**kinds).mix(x, labels, 4, seed) for seed in (*range(10), 0)]
+    for images, shares in mixed:
+        torch.testing.assert_close(images.mean(dim=(2, 3)), shares)
+    assert len({float(shares[0, 0]) for _, shares in mixed}) > 5 and torch.equal(mixed[0][0], mixed[-1][0])
+    assert torch.equal(state, torch.get_rng_state())

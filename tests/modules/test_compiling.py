@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from modules.compact import CompactNet
 from modules.dcti import DCTINet
 from modules.fmp import FMPNet
 from modules.maxout import MaxoutNet
@@ -13,6 +14,7 @@ NETS = {
     "fmp": lambda **data: FMPNet(width=4, depth=3, dropout=0.5, sequence="random", **data),
     "maxout": lambda **data: MaxoutNet(conv=MAXOUT["init_args"]["conv"], dense=MAXOUT["init_args"]["dense"], **data),
     "dcti": lambda **data: DCTINet(width=2, pooling="fmp", **data),
+    "compact": lambda **data: CompactNet(blocks=((4, 4),), whiten=True, **data),
 }
 
 

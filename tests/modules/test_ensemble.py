@@ -56,6 +56,24 @@ def test_views_leave_the_single_pass_unaltered(net, x):
     assert torch.equal(prediction.by_pass, p[0].argmax(2))
 
 
+@pytest.mark.parametrize("average", ["mean", "geometric", "vote"])
+def test_an_image_leaves_the_ensemble_once_it_is_settled(net, x, average):
+    wholes = [Ensemble(passes, 5, average)(net, x) for passes in range(1, 7)]
+    leads = torch.stack([-whole.log_probabilities.exp().topk(2).values.diff()[:, 0] for whole in wholes])
+    margin, sizes = float(leads[0].quantile(0.71)), []
+    net.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    selective = Ensemble(6, 5, average, margin=margin)(net, x)
+    needed = [next((n for n in range(6) if lead[n] >= margin), 5) for lead in leads.T]
+    assert len(set(needed)) > 2 and sizes == [sum(last >= n for last in needed) for n in range(6)]
+    for image, last in enumerate(needed):
+        torch.testing.assert_close(selective.log_probabilities[image], wholes[last].log_probabilities[image])
+        assert selective.by_size[-1, image] == wholes[last].by_size[-1, image]
+        assert selective.by_pass[:, image].tolist() == wholes[last].by_pass[:, image].tolist() + [-1] * (5 - last)
+    labels, report = torch.arange(60) % 7, EnsembleReport(7, 6, selective=True)
+    report.update(selective, labels, torch.arange(60))
+    assert report.compute()["error_single_pass"] == int((wholes[0].by_pass != labels).sum()) / 60
+
+
 @pytest.mark.parametrize("sampled_dropout", [False, True])
 def test_an_image_does_not_depend_on_its_batch(net, x, sampled_dropout):
     if sampled_dropout:

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modules.compact import CompactNet
 from modules.dcti import DCTINet
 from modules.fmp import FMPNet
 from modules.kernels import fast_paths
@@ -23,6 +24,8 @@ def assert_paths_agree(model, x):
     for name, parameter in model.named_parameters():
         if "bias" in name:  # so that the background is not zero
             torch.nn.init.normal_(parameter, std=0.1)
+    if hasattr(model.net, "whitening"):
+        model.net.whitening.fit(x)
     results, state = [], copy.deepcopy(model.state_dict())
     for fast in True, False:
         model.load_state_dict(state)
@@ -63,6 +66,8 @@ def test_a_hook_sees_its_layers_whole_output():
 @pytest.mark.parametrize(
     "family, options",
     [(FMPNet, {"width": 3, "depth": 5}), (DCTINet, {"width": 3}), (DCTINet, {"width": 2, "pooling": "fmp"}),
+     (FMPNet, {"width": 3, "depth": 5, "batch_norm": True}), (FMPNet, {"width": 2, "depth": 7, "whiten": True}),
+     (CompactNet, {"blocks": ((3, 4), (5,)), "whiten": True}),
      (MaxoutNet, {"conv": MAXOUT["init_args"]["conv"], "dense": MAXOUT["init_args"]["dense"], "untied_bias": True})],
 )  # fmt: skip
 @pytest.mark.parametrize("is_fused", [True, False])
