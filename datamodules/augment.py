@@ -99,7 +99,7 @@ class Augment:
         from torchvision.transforms import v2  # slow to import
 
         kinds = (v2.MixUp, self.mixup), (v2.CutMix, self.cutmix)
-        either = v2.RandomChoice([kind(alpha=alpha, num_classes=classes) for kind, alpha in kinds if alpha])
+        either = v2.RandomChoice([kind(alpha=float(alpha), num_classes=classes) for kind, alpha in kinds if alpha])
         with torch.random.fork_rng([]):  # torchvision draws from the CPU's global generator
             torch.default_generator.manual_seed(seed)
             x, labels = either(x, labels)

@@ -17,7 +17,7 @@ model:
     label_smoothing: 0.1
     optimizer:
       class_path: modules.muon.Muon
-      init_args: {lr: 0.1}
+      init_args: {lr: 0.07}
     lr_scheduler:
       class_path: modules.optim.WarmupDecay
       init_args: {warmup: 0}

@@ -43,7 +43,7 @@ def test_identity_init_copies_the_input_channels():
 
 @pytest.mark.parametrize("model", [FMP, MAXOUT, DCTI, COMPACT], ids=["fmp", "maxout", "dcti", "compact"])
 def test_every_family_learns_with_them_all(app, model):
-    wider = {"FMPNet": ["--model.width=12"], "DCTINet": ["--model.width=8"], "MaxoutNet": ["--model.max_norm=null"]}
+    wider = {"FMPNet": ["--model.width=12"], "DCTINet": ["--model.width=8", "--model.dropout=[0, 0, 0, 0, 0]"], "MaxoutNet": ["--model.max_norm=null"]}
     flags = wider.get(model["class_path"].rpartition(".")[2], [])
     app(*tiny(model, 5), *FAST, *flags, "--data.batch_size=64", "--data.augment.crop=0", "--run_dir=run")
     assert result("run")["test/error"] < 0.2
