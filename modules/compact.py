@@ -40,5 +40,6 @@ class CompactNet(PaperNet):
                 self.add_convolution(f"{block}_{n}", conv, pieces, pool)
                 channels, size = width, pool.sizes(*size) if pool else size
 
-        self.net.add(largest=GlobalMaxPool2d(), output=nn.Linear(channels, self.num_classes))
-        nn.init.normal_(self.net.output.weight, std=1 / channels)  # type: ignore[arg-type]
+        output = nn.Linear(channels, self.num_classes)
+        nn.init.normal_(output.weight, std=1 / channels)
+        self.net.add(largest=GlobalMaxPool2d(), output=output)

@@ -1,8 +1,7 @@
-"""The choices that all families share: pooling, activation, batch norm, whitening and initialisation."""
+"""The choices that all families share: pooling, activation, batch norm and whitening."""
 
 from typing import Any, Literal, TypeVar
 
-import torch
 from torch import nn
 
 from modules.classifier import Classifier
@@ -11,7 +10,7 @@ from modules.layers.regions import SequenceKind, WindowKind
 from modules.layers.stack import Stack
 
 Pooling = Literal["fmp", "max2x2", "max3x3", "stochastic"]
-Activation = Literal["relu", "leaky_relu", "gelu", "hardswish", "tanh", "maxout", "pooled_relu"]
+Activation = Literal["relu", "leaky_relu", "hardswish", "tanh", "maxout", "pooled_relu"]
 Pool = FractionalMaxPool2d | MaxPool2d | StochasticPool2d
 Affine = TypeVar("Affine", bound=nn.Conv2d | nn.Linear)
 
@@ -30,7 +29,6 @@ class PaperNet(Classifier):
         slope: The negative slope of `leaky_relu`.
         batch_norm: Put batch norm before each activation.
         whiten: Begin with a frozen layer that whitens 2x2 patches. It is fitted on the first training batch.
-        identity_init: Start each convolution's first filters as copies of its input channels.
     """
 
     net: Stack
@@ -45,7 +43,6 @@ class PaperNet(Classifier):
         slope: float = 0.333,
         batch_norm: bool = False,
         whiten: bool = False,
-        identity_init: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -55,7 +52,7 @@ class PaperNet(Classifier):
             raise ValueError(f"slope must be from 0 to 1, not {slope}")
         self.pooling, self.ratio, self.sequence, self.windows = pooling, ratio, sequence, windows
         self.activation, self.slope = activation, slope
-        self.batch_norm, self.identity_init = batch_norm, identity_init
+        self.batch_norm = batch_norm
         whitening = PatchWhitening(self.image_shape[0]) if whiten else None
         self.first_channels = whitening.out_channels if whitening else self.image_shape[0]
         self.net = Stack()
@@ -77,8 +74,6 @@ class PaperNet(Classifier):
                 return nn.ReLU(inplace=True)
             case "leaky_relu":
                 return nn.LeakyReLU(self.slope, inplace=True)
-            case "gelu":
-                return nn.GELU()
             case "hardswish":
                 return nn.Hardswish()
             case "tanh":
@@ -105,10 +100,6 @@ class PaperNet(Classifier):
 
         The papers' activations are monotone, so max-pooling first gives their values from a smaller map.
         """
-        if self.identity_init:
-            with torch.no_grad():
-                conv.weight.mul_(3**-0.5 / conv.weight.flatten(1).norm(dim=1).mean())
-                nn.init.dirac_(conv.weight[: conv.in_channels])
         first, last = (None, pool) if isinstance(pool, StochasticPool2d) else (pool, None)
         norm = nn.BatchNorm2d(conv.out_channels) if self.batch_norm else None
         self.net.add(suffix, conv=conv, **after, pool=first, norm=norm, activation=self.make_activation(pieces))

@@ -33,7 +33,7 @@ MAXOUT = {
 }
 COMPACT = {"class_path": "modules.compact.CompactNet", "init_args": {"blocks": [[8, 8], [16]]}}
 FAST = [
-    *("--model.batch_norm=true", "--model.whiten=true", "--model.identity_init=true", "--model.label_smoothing=0.1"),
+    *("--model.batch_norm=true", "--model.whiten=true", "--model.label_smoothing=0.1"),
     *("--model.optimizer=modules.muon.Muon", "--model.optimizer.lr=0.1", "--model.optimizer.dense_lr=0.01"),
     *("--model.lr_scheduler=modules.optim.WarmupDecay", "--model.test_margin=0.5"),
 ]

@@ -93,3 +93,13 @@ def test_the_wheel_runs_from_an_empty_folder():
     assert Path("site/configs/paper/fmp-mnist.yaml").exists()
     args = ["fit", "--config", "configs/quickstart.yaml", "--trainer.max_steps=2", "--fast_paths=false", *CPU]
     assert "error, 12 passes" in finish(start(*args, PYTHONPATH=str(Path("site").absolute())))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in configs.names() if name.startswith("fast/") and "folder" not in name]
+)
+def test_fast_configs_open_with_their_command_and_run(app, name):
+    assert configs.find(name).read_text().startswith(f"# python -m app fit --config {name}\n")
+    write_all_prepared()
+    app("fit", f"--config={name}", "--data.batch_size=4", "--trainer.max_steps=2", "--run_dir=run", *CPU)
+    assert result("run")["steps"] == 2 and result("run")["parameters"] <= PARAMETERS["dcti-cifar10"]

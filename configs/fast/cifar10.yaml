@@ -8,14 +8,14 @@ model:
     blocks: [[64, 64], [256, 256], [256, 256]]
     activation: hardswish
     whiten: true
-    identity_init: true
     label_smoothing: 0.2
+    train_scales: [0.75, 1, 1]
     test_flip: true
     test_shift: 1
     test_margin: 0.6
     optimizer:
       class_path: modules.muon.Muon
-      init_args: {lr: 0.15}
+      init_args: {lr: 0.11}
     lr_scheduler:
       class_path: modules.optim.WarmupDecay
       init_args: {warmup: 0}
@@ -29,4 +29,4 @@ data:
         init_args: {per_channel: true}
     augment: {flip: alternate, crop: 2, crop_fill: reflect}
 trainer:
-  max_epochs: 10
+  max_epochs: 12

@@ -12,7 +12,6 @@ model:
     pool_early: true
     activation: hardswish
     whiten: true
-    identity_init: true
     label_smoothing: 0.2
     train_scales: [0.75, 1, 1]
     test_flip: true
@@ -20,7 +19,7 @@ model:
     test_margin: 0.6
     optimizer:
       class_path: modules.muon.Muon
-      init_args: {lr: 0.1}
+      init_args: {lr: 0.07}
     lr_scheduler:
       class_path: modules.optim.WarmupDecay
       init_args: {warmup: 0}
@@ -32,6 +31,6 @@ data:
     preprocess:
       - class_path: datamodules.preprocessing.Standardise
         init_args: {per_channel: true}
-    augment: {flip: alternate, crop: 2, crop_fill: reflect}
+    augment: {flip: alternate, crop: 2, crop_fill: reflect, cutout: 8}
 trainer:
-  max_epochs: 20
+  max_epochs: 24

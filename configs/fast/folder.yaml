@@ -1,6 +1,6 @@
 # python -m app fit --config fast/folder --data.root my-images/
-# A half-width DCTI net for your own images. No paper has this experiment. docs/results.md gives its results.
-# Cost: 65 M multiply-adds an image, for 30 epochs.
+# A half-width DCTI net for your own images: 65 M multiply-adds an image.
+# Result: not run.
 seed_everything: 0
 model:
   class_path: modules.dcti.DCTINet

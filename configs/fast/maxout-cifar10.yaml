@@ -23,7 +23,7 @@ model:
     test_margin: 0.6
     optimizer:
       class_path: modules.muon.Muon
-      init_args: {lr: 0.12}
+      init_args: {lr: 0.08}
     lr_scheduler:
       class_path: modules.optim.WarmupDecay
       init_args: {warmup: 0}
@@ -35,6 +35,6 @@ data:
     preprocess:
       - class_path: datamodules.preprocessing.Standardise
         init_args: {per_channel: true}
-    augment: {flip: alternate, crop: 2, crop_fill: reflect}
+    augment: {flip: alternate, crop: 2, crop_fill: reflect, cutout: 8}
 trainer:
   max_epochs: 20

@@ -1,10 +1,11 @@
 # python -m app sweep --config sweeps/techniques
 # A half-width fast/cifar10, with one technique taken out or put in, on the validation split.
-# Cost: 13 runs of 5 epochs for each seed.
+# Cost: 11 runs of 5 epochs for each seed.
 config: fast/cifar10
 settings:
   model.blocks: [[32, 32], [128, 128], [128, 128]]
   model.train_scales: [1]
+  model.optimizer.lr: 0.15
   data.val_size: 10000
   trainer.max_epochs: 5
   trainer.check_val_every_n_epoch: 5
@@ -12,11 +13,9 @@ settings:
 cases:
   - {}
   - {model.whiten: false}
-  - {model.identity_init: false}
   - {model.optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 0.004, weight_decay: 0.05}}, model.lr_scheduler.warmup: 0.1}
   - {model.label_smoothing: 0}
   - {model.activation: relu}
-  - {model.activation: gelu}
   - {data.augment.flip: true}
   - {model.train_scales: [0.75, 1]}
   - {data.augment.cutout: 8}

@@ -37,7 +37,8 @@ def _activation(z: Any, slope: Any, one: Any) -> tuple[Any, Any]:
 def _moments(x: ndarray, origin: ndarray, sums: ndarray) -> None:
     for block in prange(len(sums)):
         first, second = sums[block, 0], sums[block, 1]
-        for i in range(np.int64(block) * BLOCK, min(len(x), (np.int64(block) + 1) * BLOCK)):
+        top = int(np.int64(block)) * BLOCK
+        for i in range(top, min(len(x), top + BLOCK)):
             line = x[i]
             for k in range(len(origin)):
                 offset = line[k] - origin[k]
@@ -59,7 +60,8 @@ def _gradient_sums(x: ndarray, grad: ndarray, terms: ndarray, slope: float, sums
     mean, gain, bias, leak, one = terms[0], terms[1], terms[2], x.dtype.type(slope), x.dtype.type(1)
     for block in prange(len(sums)):
         first, second = sums[block, 0], sums[block, 1]
-        for i in range(np.int64(block) * BLOCK, min(len(x), (np.int64(block) + 1) * BLOCK)):
+        top = int(np.int64(block)) * BLOCK
+        for i in range(top, min(len(x), top + BLOCK)):
             line, given = x[i], grad[i]
             for k in range(len(mean)):
                 offset = line[k] - mean[k]

@@ -18,7 +18,7 @@ from modules.layers.regions import Regions
 RING = 2  # a 2x2 convolution leaves one cell of it
 WORTHWHILE = 0.8  # the largest share of the field at which the bookkeeping pays
 FEWEST_CELLS = 1500  # nor does it pay on less than this, in the whole batch
-POINTWISE = (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.Hardswish, nn.Tanh, Maxout, ChannelDropout)
+POINTWISE = (nn.ReLU, nn.LeakyReLU, nn.Hardswish, nn.Tanh, Maxout, ChannelDropout)
 
 
 class _Axis(NamedTuple):

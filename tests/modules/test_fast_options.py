@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_sample_image
 
 from modules.classifier import Classifier
-from modules.compact import CompactNet
 from modules.layers import GlobalMaxPool2d, PatchWhitening
 from tests.support import COMPACT, DCTI, FAST, FMP, MAXOUT, checkpoint, finish, result, rows, start, tiny
 
@@ -35,15 +34,13 @@ def test_the_global_maximum_equals_torchs(shape):
     torch.testing.assert_close(*([out, *torch.autograd.grad(out.square().sum(), x)] for out in outputs))
 
 
-def test_identity_init_copies_the_input_channels():
-    conv = CompactNet(blocks=((4, 9),), identity_init=True, image_shape=(3, 8, 8), num_classes=2).net.conv1_2
-    out = conv(x := torch.randn(2, 4, 5, 5))
-    assert torch.equal(out[:, :4], x) and 0.2 < out[:, 4:].std() < 1
-
-
 @pytest.mark.parametrize("model", [FMP, MAXOUT, DCTI, COMPACT], ids=["fmp", "maxout", "dcti", "compact"])
 def test_every_family_learns_with_them_all(app, model):
-    wider = {"FMPNet": ["--model.width=12"], "DCTINet": ["--model.width=8", "--model.dropout=[0, 0, 0, 0, 0]"], "MaxoutNet": ["--model.max_norm=null"]}
+    wider = {
+        "FMPNet": ["--model.width=12"],
+        "DCTINet": ["--model.width=8", "--model.dropout=[0, 0, 0, 0, 0]"],
+        "MaxoutNet": ["--model.max_norm=null"],
+    }
     flags = wider.get(model["class_path"].rpartition(".")[2], [])
     app(*tiny(model, 5), *FAST, *flags, "--data.batch_size=64", "--data.augment.crop=0", "--run_dir=run")
     assert result("run")["test/error"] < 0.2

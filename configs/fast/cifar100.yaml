@@ -1,0 +1,31 @@
+# python -m app fit --config fast/cifar100
+# fast/cifar10's recipe, with a wider last block, cutout and more epochs. It has not been tuned.
+# Result: not run.
+seed_everything: 0
+model:
+  class_path: modules.compact.CompactNet
+  init_args:
+    blocks: [[64, 64], [256, 256], [512, 512]]
+    activation: hardswish
+    whiten: true
+    label_smoothing: 0.2
+    test_flip: true
+    test_shift: 1
+    test_margin: 0.6
+    optimizer:
+      class_path: modules.muon.Muon
+      init_args: {lr: 0.08}
+    lr_scheduler:
+      class_path: modules.optim.WarmupDecay
+      init_args: {warmup: 0}
+data:
+  class_path: datamodules.CIFAR100
+  init_args:
+    batch_size: 500
+    val_size: 0
+    preprocess:
+      - class_path: datamodules.preprocessing.Standardise
+        init_args: {per_channel: true}
+    augment: {flip: alternate, crop: 2, crop_fill: reflect, cutout: 8}
+trainer:
+  max_epochs: 30

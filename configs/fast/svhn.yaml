@@ -1,0 +1,30 @@
+# python -m app fit --config fast/svhn
+# fast/cifar10's recipe at half its width, without mirror images. It has not been tuned.
+# Result: not run.
+seed_everything: 0
+model:
+  class_path: modules.compact.CompactNet
+  init_args:
+    blocks: [[32, 32], [128, 128], [128, 128]]
+    activation: hardswish
+    whiten: true
+    label_smoothing: 0.2
+    test_shift: 1
+    test_margin: 0.6
+    optimizer:
+      class_path: modules.muon.Muon
+      init_args: {lr: 0.1}
+    lr_scheduler:
+      class_path: modules.optim.WarmupDecay
+      init_args: {warmup: 0}
+data:
+  class_path: datamodules.SVHN
+  init_args:
+    batch_size: 500
+    val_size: 0
+    preprocess:
+      - class_path: datamodules.preprocessing.Standardise
+        init_args: {per_channel: true}
+    augment: {crop: 2, crop_fill: reflect, cutout: 8}
+trainer:
+  max_epochs: 15
