@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from app.result import device_name
-from benchmarks import batches, commands, layer, memory, scaling, waits
-from benchmarks.timing import Setup, Table
+from benchmarks import airbench, batches, commands, layer, memory, scaling, waits
+from benchmarks.timing import Setup, markdown
 
 SECTIONS = {
     "fit": commands.fit,
@@ -18,16 +18,10 @@ SECTIONS = {
     "others": commands.others,
     "waits": waits.table,
     "scaling": scaling.table,
-    "batches": batches.table,  # last, since it tunes this process's allocator
+    "batches": batches.table,  # these two come last, since they tune this process's allocator
+    "airbench": airbench.table,
 }
 ON_A_GPU = ("fit", "test", "memory", "layer")
-
-
-def show(table: Table) -> None:
-    for number, row in enumerate(table):
-        if number == 0:
-            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
-        print(f"| {' | '.join(row.values())} |", flush=True)
 
 
 def main() -> None:
@@ -49,7 +43,8 @@ def main() -> None:
     for name in sorted(options.sections or usual, key=list(SECTIONS).index):
         print(f"\n## {name}\n", flush=True)
         try:
-            show(SECTIONS[name](setup))
+            for line in markdown(SECTIONS[name](setup)):
+                print(line, flush=True)
         except (OSError, ValueError) as error:
             sys.exit(f"error: {error}")
 

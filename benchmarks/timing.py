@@ -26,6 +26,17 @@ class Setup:
         return [f"--config=paper/{config}", f"--data.root={self.root}"]
 
 
+def markdown(table: Table) -> Iterator[str]:
+    for number, row in enumerate(table):
+        if number == 0:
+            yield f"| {' | '.join(row)} |\n{'|---' * len(row)}|"
+        yield f"| {' | '.join(row.values())} |"
+
+
+def ratio_cell(ratios: Sequence[float]) -> str:
+    return f"**{statistics.median(ratios):.1f}** ({min(ratios):.1f} to {max(ratios):.1f})"
+
+
 def now() -> float:
     """The time at which all work so far is done."""
     if torch.cuda.is_initialized():
@@ -65,5 +76,5 @@ class Comparison:
         return {
             "Stock, images/s": f"{stock} ({self.form})",
             "Ours": ours,
-            "Ratio (range)": f"**{self.ratio:.1f}** ({min(self.ratios):.1f} to {max(self.ratios):.1f})",
+            "Ratio (range)": ratio_cell(self.ratios),
         }
