@@ -1,0 +1,1 @@
+"""Records of real runs, and the tables in the docs that are made from them."""

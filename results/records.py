@@ -1,0 +1,71 @@
+"""A record is a run's scalar results, with the commit and the command that gave them."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import configs
+from app.identity import short_hash
+from app.report.runs import Run
+from app.run_folder import RunFolder
+
+FOLDER = Path(__file__).parent
+GROUPS = ("paper", "fast", "brief", "pooling", "techniques")
+LOCAL = ("data.root", "run_dir", "trainer.default_root_dir", "trainer.devices", "trainer.enable_progress_bar")
+BULKY = ("confusion", "reliability", "worst_mistakes", "class_accuracy", "classes")
+Record = dict[str, Any]
+
+
+def options(words: list[str]) -> dict[str, str]:
+    """A command's options, without those that only say where it ran."""
+    found, rest = {}, iter(words[words.index("fit") + 1 :])
+    for word in rest:
+        name, equals, value = word.removeprefix("--").partition("=")
+        if name == "config" and name in found:
+            raise ValueError("a record's command has one --config")
+        found[name] = value if equals else next(rest)
+    found["config"] = found["config"].rpartition("configs/")[2].removesuffix(".yaml")
+    return {name: value for name, value in found.items() if name not in LOCAL}
+
+
+def recipe(config: str) -> str:
+    """A hash of a shipped config's settings."""
+    return short_hash(yaml.safe_load(configs.find(config).read_bytes()))
+
+
+def _small(result: dict[str, Any]) -> Record:
+    kept = {key: value for key, value in result.items() if key.rpartition("/")[2] not in BULKY}
+    return {key: _small(value) if isinstance(value, dict) else value for key, value in kept.items()}
+
+
+def add(group: str, path: Path) -> Path:
+    folder = RunFolder.at(path)
+    origin, result = json.loads(folder.record.read_bytes()), folder.read_result()
+    if result is None:
+        raise ValueError(f"{path} is unfinished")
+    if not origin.get("commit") or origin["commit"].endswith("-dirty"):
+        raise ValueError(f"{path} was not run from a clone whose changes were all committed")
+    run, given = Run(folder, result), options(origin["command"])
+    if result["data"]["name"] == "folder":
+        given["data.root"] = "FOLDER"
+    command = shlex.join(["python", "-m", "app", "fit", *(f"--{name}={value}" for name, value in given.items())])
+    record = {"commit": origin["commit"], "command": command, "recipe": recipe(given["config"]), **_small(result)}
+    if run.split == "val":  # at the run's end, and not at its best
+        record |= {f"val/{name}": run.curve(f"val/{name}")[-1][1] for name in ("error", "error_single_pass", "nll")}
+    target = FOLDER / group / f"{path.resolve().name}.json"
+    target.parent.mkdir(exist_ok=True)
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
+    target.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    return target
+
+
+def load(group: str) -> list[Record]:
+    """In order of seed. Each gains its command's `options`, without the seed."""
+    records = [json.loads(path.read_bytes()) for path in sorted((FOLDER / group).glob("*.json"))]
+    for record in records:
+        record["options"] = options(shlex.split(record["command"]))
+        record["options"].pop("seed_everything", None)
+    return sorted(records, key=lambda record: record["seed"])
