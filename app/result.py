@@ -45,6 +45,7 @@ def build(experiment: Experiment, trainer: Trainer, weights: Checkpoint, path: P
                 mistake["file"] = file
         figures |= {
             f"{split}/average": model.test_average,
+            f"{split}/margin": model.test_margin,
             f"{split}/views": (1 + model.test_flip) * (3 if model.test_shift else 1),
         }
     published = experiment.config_init.published
@@ -85,7 +86,8 @@ def _figures(result: Result, split: str) -> list[tuple[str, str]]:
     lines = [("error, single pass", f"{get('error_single_pass'):.2%} of {get('count'):,} {split} images")]
     if passes * views > 1:
         with_views = f" x {views} views" * (views > 1)
-        lines.append((f"error, {_count(passes, 'pass', 'passes')}{with_views}", f"{get('error'):.2%}"))
+        selective = " (fewer for images that are not in doubt)" * bool(result.get(f"{split}/margin"))
+        lines.append((f"error, {_count(passes, 'pass', 'passes')}{with_views}", f"{get('error'):.2%}{selective}"))
     if passes > 2:
         sizes = sorted({*(2**n for n in range(passes.bit_length())), passes})
         lines.append(("error by passes", "  ".join(f"{n}: {get('error_by_passes')[n - 1]:.2%}" for n in sizes)))
@@ -112,4 +114,4 @@ def summary(result: Result, folder: Path | None) -> str:
     if folder:
         lines.append(("run folder", str(folder)))
     title = "{name}: {family} on {data[name]}, {parameters:,} parameters, seed {seed}".format(**result)
-    return "\n".join([title, *(f"  {label:26}{text}" for label, text in lines)])
+    return "\n".join([title, *(f"  {label:25} {text}" for label, text in lines)])

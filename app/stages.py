@@ -42,6 +42,8 @@ class Stages(Callback):
             raise UserError(f"patience must be at least 1, not {patience}")
         if second is not None and patience is None:
             raise UserError("second_stage follows early stopping: set patience, or set second_stage to null")
+        if patience is not None and min(model.train_scales) < 1:
+            raise UserError("patience could stop the run before train_scales reaches full size: use only one of them")
         self.model, self.data, self.best, self.patience, self.second = model, data, best, patience, second
         self.state = StageState()
         self.from_scratch = second is not None and second.start == "scratch"
@@ -54,8 +56,12 @@ class Stages(Callback):
         return self.state.best_epoch > 0
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.second and self.second.momentum != "schedule" and "momentum" not in trainer.optimizers[0].defaults:
-            raise UserError("this optimiser has no momentum to hold: set second_stage.momentum to schedule")
+        groups = trainer.optimizers[0].param_groups
+        has_momentum = all("momentum" in group for group in groups)
+        if self.second and self.second.momentum != "schedule" and not has_momentum:
+            raise UserError("this optimiser has no one momentum to hold: set second_stage.momentum to schedule")
+        rates = [group.get("initial_lr", group["lr"]) for group in groups]
+        self.lr_scales = [groups[0]["lr_scale"] * rate / (rates[0] or 1) for rate in rates]
         if self.from_scratch:  # before any checkpoint's state is restored
             self.start["optimizer_states"] = copy.deepcopy([o.state_dict() for o in trainer.optimizers])
             self.start["lr_schedulers"] = copy.deepcopy(
@@ -104,7 +110,7 @@ class Stages(Callback):
             if choice == "hold":
                 self.state.held[name] = [group[name] for group in groups]
             elif not isinstance(choice, str):
-                self.state.held[name] = [choice * (group["lr_scale"] if name == "lr" else 1) for group in groups]
+                self.state.held[name] = [choice * (scale if name == "lr" else 1) for scale in self.lr_scales]
         self._apply_stage(trainer)
 
     def _apply_stage(self, trainer: Trainer) -> None:

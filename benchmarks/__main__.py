@@ -26,7 +26,9 @@ ON_A_GPU = ("fit", "test", "memory", "layer")
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time the product beside stock PyTorch.")
-    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default: all, or 4 on a GPU)")
+    parser.add_argument(
+        "sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default: all but airbench, or 4 on a GPU)"
+    )
     parser.add_argument("--root", default="data", help="the data folder (default: data)")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each side (default: 5)")
     parser.add_argument("--only", default="", help="keep the configs whose names hold this text")
@@ -39,7 +41,7 @@ def main() -> None:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     setup = Setup(device, Path(options.root).absolute(), options.rounds, options.only, not options.no_compile)
     print(f"{device_name(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}")
-    usual = ON_A_GPU if device.type == "cuda" else SECTIONS
+    usual = ON_A_GPU if device.type == "cuda" else [name for name in SECTIONS if name != "airbench"]
     for name in sorted(options.sections or usual, key=list(SECTIONS).index):
         print(f"\n## {name}\n", flush=True)
         try:

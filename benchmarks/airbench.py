@@ -58,7 +58,7 @@ def table(setup: Setup) -> Table:
     }
     before = take_turns(rivals, setup.rounds, 1.0)
     Path("runs").mkdir(exist_ok=True)
-    folder = tempfile.mkdtemp(prefix="cifar10-", dir="runs")
+    folder = tempfile.mkdtemp(prefix="benchmark-", dir="runs")
     flags = ["--config=fast/cifar10", f"--data.root={setup.root}", f"--run_dir={folder}", "--trainer.devices=1"]
     fit = subprocess.run([sys.executable, "-m", "app", "fit", *flags], capture_output=True, text=True)
     if fit.returncode:

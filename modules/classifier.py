@@ -16,7 +16,7 @@ from modules.ensemble import MAX_PASSES, Average, Ensemble, is_random
 from modules.kernels import runs_on_cpu_kernel
 from modules.layers.draws import derive_seed, seed_global_generators
 from modules.metrics import EnsembleReport
-from modules.optim import MaxoutSchedule
+from modules.optim import MaxoutSchedule, WarmupDecay
 
 FUSABLE = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)
 
@@ -112,17 +112,27 @@ class Classifier(LightningModule):
         seed_global_generators(derive_seed(self.seed, self.global_rank, self.current_epoch, batch_idx, 1), self.device)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        logits = self._training_forward(self._scaled(batch[0])).float()
+        logits = self._training_forward(self._scaled(batch[0], batch_idx)).float()
         return F.cross_entropy(logits, batch[1], label_smoothing=self.label_smoothing) * getattr(batch, "weight", 1.0)
 
-    def _scaled(self, images: Tensor) -> Tensor:
+    def _steps_left(self, batches_done: int) -> float:
+        """Counted afresh, since a checkpoint may come from a run with other limits or another batch size."""
+        trainer, batches = self.trainer, self.trainer.accumulate_grad_batches
+        limits = [trainer.max_steps - self.global_step] * (trainer.max_steps >= 0)
+        if (epochs := trainer.max_epochs or -1) > 0:
+            an_epoch = math.ceil(trainer.num_training_batches / batches)
+            done = an_epoch if batches_done == trainer.num_training_batches else batches_done // batches
+            limits.append((epochs - self.current_epoch) * an_epoch - done)
+        return min(limits, default=math.inf)
+
+    def _scaled(self, images: Tensor, batch_idx: int) -> Tensor:
         if min(self.train_scales) == 1:
             return images
-        part = (self.global_step - self._first_step) * len(self.train_scales) // (self._total_steps - self._first_step)
-        size = [max(1, round(side * self.train_scales[int(part)])) for side in images.shape[2:]]
-        return (
-            images if size == list(images.shape[2:]) else F.interpolate(images, size, mode="bilinear", antialias=True)
-        )
+        if (left := self._steps_left(batch_idx)) == math.inf:
+            raise ValueError("train_scales needs the run's length: set trainer.max_epochs or trainer.max_steps")
+        scale = self.train_scales[self.global_step * len(self.train_scales) // int(self.global_step + left)]
+        size = [max(1, round(side * scale)) for side in images.shape[2:]]
+        return images if scale == 1 else F.interpolate(images, size, mode="bilinear", antialias=True)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """A group's `lr_scale` multiplies the optimiser's learning rate."""
@@ -130,10 +140,9 @@ class Classifier(LightningModule):
 
     def configure_optimizers(self) -> Any:
         optimizer = self.make_optimizer(self.parameter_groups())
-        self._total_steps = self.trainer.estimated_stepping_batches
         for group in optimizer.param_groups:
             group["lr"] *= group.setdefault("lr_scale", 1.0)
-            group["first_step"], group["total_steps"] = self._first_step, self._total_steps - self._first_step
+            group["total_steps"] = self.trainer.estimated_stepping_batches - self._first_step
             if type(optimizer) in FUSABLE and group["fused"] is group["foreach"] is None:
                 group["fused"] = all(map(runs_on_cpu_kernel, group["params"])) or None  # one pass over the weights
         if self.make_scheduler is None:
@@ -152,12 +161,13 @@ class Classifier(LightningModule):
     def on_train_start(self) -> None:
         if self.compile_mode:
             self._training_forward = torch.compile(self.forward, mode=self.compile_mode)
-        for group in self.trainer.optimizers[0].param_groups:  # a checkpoint may come from a shorter run
-            group["total_steps"] = self._total_steps - group.get("first_step", 0)
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        done = self.trainer.fit_loop.batch_idx + 1
         if isinstance(scheduler, MaxoutSchedule):
-            scheduler.epochs += self.trainer.fit_loop.batch_idx + 1 == self.trainer.num_training_batches
+            scheduler.epochs += done == self.trainer.num_training_batches
+        if isinstance(scheduler, WarmupDecay):
+            scheduler.optimizer.param_groups[0]["total_steps"] = scheduler.last_epoch + 1 + self._steps_left(done)
         super().lr_scheduler_step(scheduler, metric)
 
     # Evaluation

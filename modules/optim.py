@@ -100,7 +100,7 @@ class WarmupDecay(LRScheduler):
     def __init__(self, optimizer: Optimizer, warmup: float = 0.1) -> None:
         if not 0 <= warmup < 1:
             raise ValueError(f"warmup is a fraction of the run, from 0 to below 1, not {warmup}")
-        if not 0 <= optimizer.param_groups[0].get("total_steps", math.inf) < math.inf:
+        if optimizer.param_groups[0].get("total_steps", math.inf) == math.inf:
             raise ValueError("WarmupDecay needs the run's length: set trainer.max_epochs or trainer.max_steps")
         self.warmup = warmup
         super().__init__(optimizer)

@@ -2,19 +2,19 @@
 
 import json
 import shlex
+import subprocess
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-import configs
 from app.identity import short_hash
 from app.report.runs import Run
 from app.run_folder import RunFolder
 
 FOLDER = Path(__file__).parent
 GROUPS = ("paper", "fast", "brief", "pooling", "techniques")
-LOCAL = ("data.root", "run_dir", "trainer.default_root_dir", "trainer.devices", "trainer.enable_progress_bar")
+LOCAL = ("data.root", "run_dir", "trainer.default_root_dir", "trainer.enable_progress_bar")
 BULKY = ("confusion", "reliability", "worst_mistakes", "class_accuracy", "classes")
 Record = dict[str, Any]
 
@@ -24,16 +24,25 @@ def options(words: list[str]) -> dict[str, str]:
     found, rest = {}, iter(words[words.index("fit") + 1 :])
     for word in rest:
         name, equals, value = word.removeprefix("--").partition("=")
-        if name == "config" and name in found:
-            raise ValueError("a record's command has one --config")
         found[name] = value if equals else next(rest)
+    if sum(word.partition("=")[0] == "--config" for word in words) != 1:
+        raise ValueError("a record's command has one --config, which names a shipped config")
     found["config"] = found["config"].rpartition("configs/")[2].removesuffix(".yaml")
-    return {name: value for name, value in found.items() if name not in LOCAL}
+    return {
+        name: value for name, value in found.items() if name not in LOCAL and (name, value) != ("trainer.devices", "1")
+    }
 
 
-def recipe(config: str) -> str:
-    """A hash of a shipped config's settings."""
-    return short_hash(yaml.safe_load(configs.find(config).read_bytes()))
+def recipe(text: bytes) -> str:
+    """A hash of a config's settings."""
+    return short_hash(yaml.safe_load(text))
+
+
+def _config_at(commit: str, name: str) -> bytes:
+    shown = subprocess.run(["git", "show", f"{commit}:configs/{name}.yaml"], cwd=FOLDER, capture_output=True)
+    if shown.returncode:
+        raise ValueError(f"cannot read the run's config: {shown.stderr.decode().strip()}")
+    return shown.stdout
 
 
 def _small(result: dict[str, Any]) -> Record:
@@ -52,7 +61,8 @@ def add(group: str, path: Path) -> Path:
     if result["data"]["name"] == "folder":
         given["data.root"] = "FOLDER"
     command = shlex.join(["python", "-m", "app", "fit", *(f"--{name}={value}" for name, value in given.items())])
-    record = {"commit": origin["commit"], "command": command, "recipe": recipe(given["config"]), **_small(result)}
+    settings = recipe(_config_at(origin["commit"], given["config"]))
+    record = {"commit": origin["commit"], "command": command, "recipe": settings, **_small(result)}
     if run.split == "val":  # at the run's end, and not at its best
         record |= {f"val/{name}": run.curve(f"val/{name}")[-1][1] for name in ("error", "error_single_pass", "nll")}
     target = FOLDER / group / f"{path.resolve().name}.json"

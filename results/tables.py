@@ -34,9 +34,14 @@ def _each(runs: list[Record], key: str) -> str:
     return f"{_mean(runs, key):.2%}" + f" ({seeds})" * (len(runs) > 1)
 
 
+def _settings(config: str) -> dict[str, Any]:
+    return dict(yaml.safe_load(configs.find(config).read_bytes()))
+
+
 def _members(run: Record) -> str:
     counts = {name: run[f"test/{name}"] for name in ("passes", "views")}
-    return ", ".join(f"{count} {name}" for name, count in counts.items() if count > 1) or "1 pass"
+    members = " x ".join(f"{count} {name}" for name, count in counts.items() if count > 1) or "1 pass"
+    return "up to " * ("test_margin" in _settings(run["options"]["config"])["model"]["init_args"]) + members
 
 
 def _minutes(runs: list[Record]) -> str:
@@ -46,15 +51,14 @@ def _minutes(runs: list[Record]) -> str:
 
 
 def _published(config: str) -> str:
-    published = yaml.safe_load(configs.find(config).read_bytes()).get("published")
+    published = _settings(config).get("published")
     if not published:
         return "None"
     return f"{published['error']:.2%}" + f" with {published.get('passes')} passes" * ("passes" in published)
 
 
-def _changes(run: Record, shared: list[Record]) -> str:
-    """The options that `run` does not have in common with all of `shared`."""
-    own = [item for item in run["options"].items() if any(item not in other["options"].items() for other in shared)]
+def _changes(run: Record, base: Record) -> str:
+    own = [item for item in run["options"].items() if item not in base["options"].items()]
     return " ".join(f"`--{name} {value}`" for name, value in own)
 
 
@@ -137,15 +141,14 @@ def pooling() -> Table:
 
 def techniques() -> Table:
     experiments = by_experiment("techniques")
-    everything = [runs[0] for runs in experiments]
     base = min(experiments, key=lambda runs: len(str(runs[0]["options"])), default=[])
     for runs in sorted(experiments, key=lambda runs: (runs is not base, _mean(runs, "val/error_single_pass"))):
         errors, usual = (_values(each, "val/error_single_pass") for each in (runs, base))
         yield {
-            "Change": "None" if runs is base else _changes(runs[0], everything),
+            "Change": "None" if runs is base else _changes(runs[0], base[0]),
             "Single pass (each seed)": _each(runs, "val/error_single_pass"),
             "Less the first row": "" if runs is base else _difference(errors, usual),
-            "6 views": f"{_mean(runs, 'val/error'):.2%}",
+            "Up to 6 views": f"{_mean(runs, 'val/error'):.2%}",
             "Training, s": f"{_mean(runs, 'train_seconds'):.0f}",
         }
 

@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+import configs
 from app import run_folder
 from results import pages, records, tables
 from tests.support import CPU, result
@@ -21,12 +22,15 @@ def test_each_experiment_has_its_seeds_from_0_and_todays_config(group):
     for runs in tables.by_experiment(group):
         assert [run["seed"] for run in runs] == list(range(len(runs)))
         for run in runs:
-            assert group == "techniques" or run["recipe"] == records.recipe(run["options"]["config"])
+            assert group == "techniques" or run["recipe"] == records.recipe(
+                configs.find(run["options"]["config"]).read_bytes()
+            )
             assert group not in ("paper", "fast") or (len(run["options"]), run["data"]["partial"]) == (1, False)
 
 
 def test_a_records_command_repeats_its_run(app, monkeypatch, tmp_path):
     monkeypatch.setattr(records, "FOLDER", tmp_path)
+    monkeypatch.setattr(records, "_config_at", lambda commit, name: configs.find(name).read_bytes())
     for folder, commit in ("changed", "abc-dirty"), ("run", "abc"):
         monkeypatch.setattr(run_folder, "_commit", lambda commit=commit: commit)
         app("fit", "--config", "configs/quickstart.yaml", "--trainer.max_steps", 2, f"--run_dir={folder}", *CPU)

@@ -12,7 +12,7 @@ from sklearn.datasets import load_sample_image
 
 from modules.classifier import Classifier
 from modules.layers import GlobalMaxPool2d, PatchWhitening
-from tests.support import COMPACT, DCTI, FAST, FMP, MAXOUT, checkpoint, finish, result, rows, start, tiny
+from tests.support import COMPACT, CPU, DCTI, FAST, FMP, MAXOUT, checkpoint, finish, result, rows, start, tiny
 
 
 def test_whitened_patches_are_uncorrelated_and_lose_nothing():
@@ -59,6 +59,19 @@ def test_the_loss_is_smoothed_and_images_grow_in_equal_parts(app, monkeypatch):
     expected = -((0.7 * F.one_hot(labels, 10) + 0.03) * logits.log_softmax(1)).sum(1).mean()
     assert rows("run")[0]["train/loss"] == pytest.approx(expected.item(), rel=1e-5)
     assert "any image size" in app.fails(*tiny(FMP), flags[0])
+    assert "run's length" in app.fails(*tiny(COMPACT, -1), flags[0])
+    assert "patience" in app.fails(*tiny(COMPACT), flags[0], "--patience=1")
+
+
+@pytest.mark.parametrize("batch_size", [64, 700])
+def test_schedules_reach_their_end_from_a_checkpoint_with_another_batch_size(app, monkeypatch, batch_size):
+    sides, forward = [], Classifier.forward
+    monkeypatch.setattr(Classifier, "forward", lambda self, x: sides.append(x.shape[2]) or forward(self, x))
+    app(*tiny(COMPACT, 2), *FAST, "--model.train_scales=[0.5, 1]", "--run_dir=first")
+    further = [f"--data.batch_size={batch_size}", "--trainer.max_epochs=5", "--trainer.log_every_n_steps=1"]
+    app("fit", "--ckpt_path=first/checkpoints/last.ckpt", *further, "--run_dir=run", *CPU)
+    steps, rates = result("run")["steps"], [row["train/lr"] for row in rows("run") if "train/lr" in row]
+    assert sides[-1] == 8 and rates[-1] == pytest.approx(0.1 * 0.5 / steps / 0.9, rel=1e-4)
 
 
 def test_ranks_share_one_whitening():
