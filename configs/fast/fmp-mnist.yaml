@@ -1,6 +1,6 @@
 # python -m app fit --config fast/fmp-mnist
 # The paper's net, with batch norm, Muon and a mild affine augmentation.
-# Result: not run.
+# Result: 0.29% error with up to 12 passes, after 15 epochs. See docs/results.md.
 seed_everything: 0
 published: {data: mnist, error: 0.0032, passes: 12}
 model:

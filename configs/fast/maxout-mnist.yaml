@@ -1,6 +1,6 @@
 # python -m app fit --config fast/maxout-mnist
 # The paper's net, with batch norm, Muon and a mild affine augmentation in place of dropout.
-# Result: not run.
+# Result: 0.34% error with 1 pass, after 15 epochs. See docs/results.md.
 seed_everything: 0
 published: {data: mnist, error: 0.0045}
 model:
