@@ -57,6 +57,12 @@ def _in_float32(device: str) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = before
 
 
+def _shifted(images: Tensor, step: int) -> Tensor:
+    """Moved down and right. The gap is filled by reflection, since a blank edge undoes the view's gain."""
+    first, (height, width) = abs(step) - step, images.shape[2:]
+    return F.pad(images, [abs(step)] * 4, mode="reflect")[..., first : first + height, first : first + width]
+
+
 @dataclass(frozen=True)
 class Ensemble:
     passes: int
@@ -69,7 +75,7 @@ class Ensemble:
     def views(self, images: Tensor) -> Iterator[Tensor]:
         """The image itself first, then its two diagonal shifts; and the mirror of each."""
         for step in (0, self.shift, -self.shift) if self.shift else (0,):
-            view = F.pad(images, (step, -step, step, -step)) if step else images
+            view = _shifted(images, step) if step else images
             yield view
             if self.flip:
                 yield view.flip(-1)

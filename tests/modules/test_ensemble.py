@@ -48,8 +48,7 @@ def test_averages_equal_their_definitions(net, x):
 
 
 def test_views_leave_the_single_pass_unaltered(net, x):
-    down, up = torch.zeros_like(x), torch.zeros_like(x)
-    down[..., 2:, 2:], up[..., :-2, :-2] = x[..., :-2, :-2], x[..., 2:, 2:]
+    down, up = (x[:, :, cells][..., cells] for cells in ([2, 1, *range(10)], [*range(2, 12), 10, 9]))
     p = torch.stack([members(net, view, 2) for image in (x, down, up) for view in (image, image.flip(3))])
     prediction = Ensemble(2, 5, flip=True, shift=2)(net, x)
     torch.testing.assert_close(prediction.log_probabilities.exp(), p.mean((0, 1)))
