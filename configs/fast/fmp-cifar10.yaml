@@ -1,6 +1,6 @@
 # python -m app fit --config fast/fmp-cifar10
 # An FMP net whose field just holds the image, with fast/cifar10's recipe. It has not been tuned.
-# Result: not run.
+# Result: 18.35% error with up to 12 passes x 2 views, after 2 epochs. See docs/results.md.
 seed_everything: 0
 model:
   class_path: modules.fmp.FMPNet
