@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from modules.layers import dropout, maxout, norm
+from modules.layers import dropout, maxout
 from tests.support import Command
 
 settings.register_profile(
@@ -36,7 +36,7 @@ def isolated(tmp_path, monkeypatch):
 
 @pytest.fixture
 def kernels_at_any_size(monkeypatch):
-    for module in dropout, maxout, norm:
+    for module in dropout, maxout:
         monkeypatch.setattr(module, "SMALL", 0)
 
 

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from modules.kernels import runs_on_cpu_kernel
 from modules.layers.affine import Conv2d
 from modules.layers.fractional import FractionalMaxPool2d
-from modules.layers.norm import run_norm
 from modules.layers.pooling import MaxPool2d
 from modules.layers.window import pop_slope, run_in_window
 
@@ -35,8 +34,6 @@ class Stack(nn.Sequential):
             if shortcuts and isinstance(layer, Conv2d) and isinstance(pool, FractionalMaxPool2d | MaxPool2d):
                 del layers[0]
                 x = layer.pooled(x, *pool.draw(len(x), layer.sizes(*x.shape[2:]), x.device), pop_slope(layers))
-            elif shortcuts and type(layer) is nn.BatchNorm2d:
-                x = run_norm(layer, layers, x)
             else:
                 x = layer(x)
         return x
