@@ -38,7 +38,7 @@ def _read_json(path: Path, required: str) -> dict[str, Any]:
     return dict(record)
 
 
-def _write_json(path: Path, record: dict[str, Any]) -> None:
+def write_json(path: Path, record: dict[str, Any]) -> None:
     """One key a line, which keeps a confusion matrix from taking 10,000."""
     items = {"format_version": FORMAT_VERSION, **record}.items()
     with atomic_write(path) as file:
@@ -93,7 +93,7 @@ class RunFolder:
             self.check()
             if not self.record.exists():
                 origin = {"command": command, "commit": _commit()}
-                _write_json(self.record, {"id": secrets.token_hex(6), "identity": self.identity, **origin})
+                write_json(self.record, {"id": secrets.token_hex(6), "identity": self.identity, **origin})
             if not self.config.exists():
                 with atomic_write(self.config) as file:
                     yaml.dump(settings, file, _Dumper, allow_unicode=True, encoding="utf-8", sort_keys=False)
@@ -105,8 +105,13 @@ class RunFolder:
     def run_id(self) -> str:
         return str(_read_json(self.record, "id")["id"])
 
+    def origin(self) -> tuple[list[str], str | None]:
+        """The command that began the run, and the code's commit."""
+        record = _read_json(self.record, "command")
+        return record["command"], record["commit"]
+
     def read_result(self) -> dict[str, Any] | None:
         return _read_json(self.result, "parameters") if self.result.exists() else None
 
     def write_result(self, result: dict[str, Any]) -> None:
-        _write_json(self.result, result)
+        write_json(self.result, result)

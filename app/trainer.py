@@ -14,14 +14,14 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from app.checkpoints import WholeFileIO
 from app.cli import Experiment
 from app.errors import UserError
+from modules.hardware import has_bfloat16
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 
 
 def default_precision(accelerator: Any) -> str:
     wants_cuda = accelerator in ("auto", "gpu", "cuda") or isinstance(accelerator, CUDAAccelerator)
-    native = wants_cuda and torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-    return "bf16-mixed" if native else "32-true"
+    return "bf16-mixed" if wants_cuda and has_bfloat16("cuda") else "32-true"
 
 
 def _listed(value: Any) -> list[Any]:

@@ -5,14 +5,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from app.process import keep_freed_memory
+from benchmarks.stock import bare_step
 from benchmarks.timing import Setup, Table, ratio_cell, take_turns
 
 IMAGES, BATCH = 400_000, 500
@@ -27,34 +26,17 @@ def stock_net() -> nn.Sequential:
     return net.extend([nn.MaxPool2d(3), nn.Flatten(), nn.Linear(256, 10, bias=False)])
 
 
-def _step(device: torch.device, compiled: bool, half: bool) -> Callable[[], None]:
-    net = stock_net().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    forward, optimizer = (
-        torch.compile(net) if compiled else net,
-        torch.optim.SGD(net.parameters(), 1e-4, 0.9, fused=True),
-    )
-    images = torch.randn(BATCH, 32, 32, 3, device=device).permute(0, 3, 1, 2)
-    labels = torch.randint(10, (BATCH,), device=device)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
-            loss = F.cross_entropy(forward(images), labels)
-        loss.backward()
-        optimizer.step()
-
-    return step
-
-
 def table(setup: Setup) -> Table:
     """The rivals take their turns before and after the run, which is kept in runs/."""
     keep_freed_memory()
+    images, labels = (
+        torch.randn(BATCH, 3, 32, 32, device=setup.device),
+        torch.randint(10, (BATCH,), device=setup.device),
+    )
     rivals = {
-        f"{'compiled' if compiled else 'channels-last'}, {'bfloat16' if half else 'float32'}": _step(
-            setup.device, compiled, half
-        )
+        f"{form}, {'bfloat16' if half else 'float32'}": bare_step(stock_net(), form, images, labels, half)
         for half in (False, True)
-        for compiled in (False, True)[: 1 + setup.compiles]
+        for form in ("channels-last", "compiled")[: 1 + setup.compiles]
     }
     before = take_turns(rivals, setup.rounds, 1.0)
     Path("runs").mkdir(exist_ok=True)

@@ -37,7 +37,9 @@ def table(setup: Setup) -> Table:
         experiment = Experiment("fit", setup.flags(config))
         images, labels = (part.to(setup.device) for part in next(iter(experiment.datamodule.train_dataloader()))[:2])
         forms = ("eager", "channels-last")
-        theirs = min(peak_bytes(*stock.in_form(experiment.model, form, images), labels) for form in forms)
+        theirs = min(
+            peak_bytes(*stock.in_form(stock.stock_net(experiment.model), form, images), labels) for form in forms
+        )
         ours = peak_bytes(experiment.model.to(setup.device), images, labels)
         yield {
             "Config": config,

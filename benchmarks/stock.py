@@ -57,31 +57,42 @@ def stock_net(model: Classifier) -> nn.Sequential:
     return net.train().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload,no-any-return]
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda")
+def autocast(device: torch.device, half: bool | None = None) -> torch.autocast:
+    """Unless `half` says otherwise, bfloat16 is used on a GPU alone, as in `fit`."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda" if half is None else half)
 
 
-def in_form(model: Classifier, form: str, images: Tensor) -> tuple[nn.Sequential, Tensor]:
+def in_form(net: nn.Sequential, form: str, images: Tensor) -> tuple[nn.Sequential, Tensor]:
     """`form` is eager, channels-last or compiled. The compiler starts from channels-last."""
-    net = stock_net(model).to(images.device)
+    net.to(images.device)
     if form != "eager":
         net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         images = images.contiguous(memory_format=torch.channels_last)
     return net, images
 
 
-def training_step(model: Classifier, form: str, images: Tensor, labels: Tensor) -> Callable[[], None]:
-    net, images = in_form(model, form, images)
+def bare_step(net: nn.Sequential, form: str, images: Tensor, labels: Tensor, half: bool | None) -> Callable[[], None]:
+    net, images = in_form(net, form, images)
     forward = torch.compile(net) if form == "compiled" else net
     optimizer = torch.optim.SGD(net.parameters(), lr=1e-4, momentum=0.9, fused=True)
-    limited = [p for p in net.parameters() if p.dim() in (2, 4) and model.family == "maxout"]
 
     def step() -> None:
         optimizer.zero_grad()
-        with autocast(images.device):
+        with autocast(images.device, half):
             loss = F.cross_entropy(forward(images), labels)
         loss.backward()
         optimizer.step()
+
+    return step
+
+
+def training_step(model: Classifier, form: str, images: Tensor, labels: Tensor) -> Callable[[], None]:
+    net = stock_net(model)
+    update = bare_step(net, form, images, labels, None)
+    limited = [p for p in net.parameters() if p.dim() in (2, 4) and model.family == "maxout"]
+
+    def step() -> None:
+        update()
         for weight in limited:
             weight.detach().renorm_(2, 0, 1.9365)
 
@@ -89,7 +100,7 @@ def training_step(model: Classifier, form: str, images: Tensor, labels: Tensor) 
 
 
 def test_step(model: Classifier, form: str, images: Tensor, labels: Tensor) -> Callable[[], None]:
-    net, images = in_form(model, form, images)
+    net, images = in_form(stock_net(model), form, images)
     torch.backends.cudnn.allow_tf32 = False  # both sides test in float32
     forward = torch.compile(net.eval()) if form == "compiled" else net.eval()
 

@@ -239,15 +239,16 @@ class ImageDataModule(LightningDataModule):
         self.fit_preprocessing()
         self.preprocess.to(device)
         pixels, generator = self.pixels(part, device), torch.Generator(device)
-        parities = torch.randint(
-            2, pixels.labels.shape, generator=generator.manual_seed(self._seed(0, 0, 0, 5)), device=device
-        )
+        parities = None
+        if training and self.augment.flip == "alternate":
+            generator.manual_seed(self._seed(0, 0, 0, 5))
+            parities = torch.randint(2, pixels.labels.shape, generator=generator, device=device)
 
         def make(positions: Tensor, epoch: int, number: int) -> tuple[Tensor, Tensor]:
             raw, labels = pixels.images(positions), pixels.labels[positions]
             if not (training and self._augments(epoch)):
                 return self.transform(raw), labels
-            kept = (parities[positions] + epoch) % 2 if self.augment.flip == "alternate" else None
+            kept = None if parities is None else (parities[positions] + epoch) % 2
             images = self.transform(raw, generator.manual_seed(seed := self._seed(rank, epoch, number, 2)), kept)
             return self.augment.mix(images, labels, self.num_classes, seed + 1)
 

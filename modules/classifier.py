@@ -53,7 +53,6 @@ class Classifier(LightningModule):
     family: ClassVar[str] = "custom"
     takes_any_size: ClassVar[bool] = False
     net: nn.Module
-    _first_step = 0
 
     def __init__(
         self,
@@ -142,7 +141,6 @@ class Classifier(LightningModule):
         optimizer = self.make_optimizer(self.parameter_groups())
         for group in optimizer.param_groups:
             group["lr"] *= group.setdefault("lr_scale", 1.0)
-            group["total_steps"] = self.trainer.estimated_stepping_batches - self._first_step
             if type(optimizer) in FUSABLE and group["fused"] is group["foreach"] is None:
                 group["fused"] = all(map(runs_on_cpu_kernel, group["params"])) or None  # one pass over the weights
         if self.make_scheduler is None:
@@ -150,15 +148,16 @@ class Classifier(LightningModule):
         scheduler = self.make_scheduler(optimizer)
         config = {"scheduler": scheduler, "interval": getattr(scheduler, "interval", self.lr_interval)}
         if isinstance(scheduler, ReduceLROnPlateau):  # at each epoch's last step, so that its checkpoint has the change
+            self.trainer.fit_loop.setup_data()  # which counts the batches
             monitor = getattr(scheduler, "monitor", "val/nll")
             config |= {"interval": "step", "frequency": self.trainer.num_training_batches, "monitor": monitor}
         return {"optimizer": optimizer, "lr_scheduler": config}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Without a stored optimiser, a new schedule spans the steps that are left."""
-        self._first_step = 0 if checkpoint.get("optimizer_states") else checkpoint["global_step"]
-
     def on_train_start(self) -> None:
+        if isinstance(scheduler := self.lr_schedulers(), WarmupDecay):
+            epochs, batches = self.trainer.fit_loop.epoch_progress, self.trainer.fit_loop.epoch_loop.batch_progress
+            mid_epoch = epochs.current.started > epochs.current.processed
+            scheduler.end_after(self._steps_left(batches.current.ready if mid_epoch else 0))
         if self.compile_mode:
             self._training_forward = torch.compile(self.forward, mode=self.compile_mode)
 
@@ -166,9 +165,9 @@ class Classifier(LightningModule):
         done = self.trainer.fit_loop.batch_idx + 1
         if isinstance(scheduler, MaxoutSchedule):
             scheduler.epochs += done == self.trainer.num_training_batches
-        if isinstance(scheduler, WarmupDecay):
-            scheduler.optimizer.param_groups[0]["total_steps"] = scheduler.last_epoch + 1 + self._steps_left(done)
         super().lr_scheduler_step(scheduler, metric)
+        if isinstance(scheduler, WarmupDecay):
+            scheduler.end_after(self._steps_left(done))
 
     # Evaluation
 

@@ -88,12 +88,12 @@ class Ensemble:
 
     def _added(self, tally: _Tally | None, member: Tensor, count: int) -> _Tally:
         """The tally of `count` members."""
-        votes = F.one_hot(member.argmax(dim=1), member.shape[1]) if self.average == "vote" else member
+        votes = F.one_hot(member.argmax(dim=1), member.shape[1])
         if tally is None:
             return _Tally(member, member, votes)
         if self.average == "geometric":
             total = tally.total + member
-            return _Tally((total / count).log_softmax(dim=1), total, votes)
+            return _Tally((total / count).log_softmax(dim=1), total, tally.votes + votes)
         total = torch.logaddexp(tally.total, member)
         return _Tally(total - math.log(count), total, tally.votes + votes)
 

@@ -7,13 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from modules.hardware import has_bfloat16
+
 A, B, C = 3.4445, -4.7750, 2.0315
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def orthogonalised(matrix: Tensor, steps: int) -> Tensor:
@@ -21,7 +17,7 @@ def orthogonalised(matrix: Tensor, steps: int) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T, steps).T
     x = matrix / matrix.norm().clamp(min=1e-7)
-    x = x.bfloat16() if _has_bfloat16(x.device) else x
+    x = x.bfloat16() if has_bfloat16(x.device.type) else x
     for _ in range(steps):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=B, alpha=C), x, beta=A)

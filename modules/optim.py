@@ -100,12 +100,18 @@ class WarmupDecay(LRScheduler):
     def __init__(self, optimizer: Optimizer, warmup: float = 0.1) -> None:
         if not 0 <= warmup < 1:
             raise ValueError(f"warmup is a fraction of the run, from 0 to below 1, not {warmup}")
-        if optimizer.param_groups[0].get("total_steps", math.inf) == math.inf:
-            raise ValueError("WarmupDecay needs the run's length: set trainer.max_epochs or trainer.max_steps")
-        self.warmup = warmup
+        self.warmup, self.total_steps = warmup, math.inf
         super().__init__(optimizer)
 
+    def end_after(self, steps: float) -> None:
+        """Reach zero after this many more steps. `Classifier` keeps it told."""
+        if steps == math.inf:
+            raise ValueError("WarmupDecay needs the run's length: set trainer.max_epochs or trainer.max_steps")
+        self.total_steps = self.last_epoch + max(1, steps)
+        for group, lr in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
+            group["lr"] = lr
+
     def get_lr(self) -> list[Any]:
-        done = (self.last_epoch + 0.5) / max(1, self.optimizer.param_groups[0]["total_steps"])
+        done = (self.last_epoch + 0.5) / self.total_steps
         factor = done / self.warmup if done < self.warmup else max(0, (1 - done) / (1 - self.warmup))
         return [group["initial_lr"] * factor for group in self.optimizer.param_groups]

@@ -10,7 +10,7 @@ import yaml
 
 from app.identity import short_hash
 from app.report.runs import Run
-from app.run_folder import RunFolder
+from app.run_folder import RunFolder, write_json
 
 FOLDER = Path(__file__).parent
 GROUPS = ("paper", "fast", "brief", "pooling", "techniques")
@@ -52,23 +52,22 @@ def _small(result: dict[str, Any]) -> Record:
 
 def add(group: str, path: Path) -> Path:
     folder = RunFolder.at(path)
-    origin, result = json.loads(folder.record.read_bytes()), folder.read_result()
+    (words, commit), result = folder.origin(), folder.read_result()
     if result is None:
         raise ValueError(f"{path} is unfinished")
-    if not origin.get("commit") or origin["commit"].endswith("-dirty"):
+    if not commit or commit.endswith("-dirty"):
         raise ValueError(f"{path} was not run from a clone whose changes were all committed")
-    run, given = Run(folder, result), options(origin["command"])
+    run, given = Run(folder, result), options(words)
     if result["data"]["name"] == "folder":
         given["data.root"] = "FOLDER"
     command = shlex.join(["python", "-m", "app", "fit", *(f"--{name}={value}" for name, value in given.items())])
-    settings = recipe(_config_at(origin["commit"], given["config"]))
-    record = {"commit": origin["commit"], "command": command, "recipe": settings, **_small(result)}
+    settings = recipe(_config_at(commit, given["config"]))
+    record = {"commit": commit, "command": command, "recipe": settings, **_small(result)}
     if run.split == "val":  # at the run's end, and not at its best
         record |= {f"val/{name}": run.curve(f"val/{name}")[-1][1] for name in ("error", "error_single_pass", "nll")}
     target = FOLDER / group / f"{path.resolve().name}.json"
     target.parent.mkdir(exist_ok=True)
-    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
-    target.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    write_json(target, record)
     return target
 
 

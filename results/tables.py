@@ -1,16 +1,15 @@
 """Each table of the docs, from the records."""
 
+import operator
 import statistics
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from scipy import stats
 
 import configs
+from app.report.intervals import difference_interval, mean_interval
+from benchmarks.timing import Table
 from results.records import Record, load
-
-Table = Iterator[dict[str, str]]
 
 
 def by_experiment(group: str) -> list[list[Record]]:
@@ -115,11 +114,10 @@ def papers() -> Table:
 def _difference(first: list[float], second: list[float], paired: bool = False) -> str:
     """The first mean less the second, in points, with its 95% interval."""
     gap = 100 * (statistics.fmean(first) - statistics.fmean(second))
-    if min(len(first), len(second)) < 2:
-        return f"{gap:+.2f}, one seed"
-    test = stats.ttest_rel(first, second) if paired else stats.ttest_ind(first, second, equal_var=False)
-    low, high = test.confidence_interval()
-    noise = 100 * (high - low) / 2
+    half = mean_interval(list(map(operator.sub, first, second))) if paired else difference_interval(first, second)
+    if half is None:
+        return f"{gap:+.2f}, too few seeds"
+    noise = 100 * half
     return f"**{gap:+.2f} ± {noise:.2f}**" if abs(gap) > noise else f"{gap:+.2f} ± {noise:.2f}"
 
 

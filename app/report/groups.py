@@ -1,14 +1,12 @@
 """Groups the seeds of each experiment, and says which differences are larger than the noise."""
 
 import json
-import math
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from scipy.special import stdtrit
-
+from app.report.intervals import difference_interval, mean_interval
 from app.report.runs import Run
 
 MAX_LABEL_SETTINGS = 6
@@ -23,13 +21,11 @@ class Group:
 
     def __post_init__(self) -> None:
         self.runs.sort(key=lambda run: run.seed)
-        self.first, errors = self.runs[0], [run.error for run in self.runs]
-        self.mean, self.seconds = statistics.fmean(errors), statistics.fmean(run.seconds for run in self.runs)
+        self.first, self.errors = self.runs[0], [run.error for run in self.runs]
+        self.mean, self.seconds = statistics.fmean(self.errors), statistics.fmean(run.seconds for run in self.runs)
         single = [run.single_pass for run in self.runs if run.single_pass is not None]
         self.single_pass = statistics.fmean(single) if single else None
-        self.freedom = len(errors) - 1
-        self.variance = statistics.variance(errors) / len(errors) if self.freedom else math.nan  # of the mean
-        self.interval = float(stdtrit(self.freedom, 0.975)) * math.sqrt(self.variance) if self.freedom else None
+        self.interval = mean_interval(self.errors)
 
     @property
     def arena(self) -> tuple[str, str, int, str]:
@@ -39,18 +35,10 @@ class Group:
         return run.data, run.split, run.count, f"{run.experiment.get('data content')} {held_out}"
 
 
-def difference_interval(a: Group, b: Group) -> float | None:
-    """Half of Welch's 95% interval for the difference of two means. Without any spread there is none."""
-    if not (total := a.variance + b.variance) > 0:
-        return None
-    freedom = total**2 / (a.variance**2 / a.freedom + b.variance**2 / b.freedom)
-    return float(stdtrit(freedom, 0.975)) * math.sqrt(total)
-
-
 def _verdict(group: Group, best: Group) -> str:
     if group is best:
         return "lowest error"
-    gap, noise = group.mean - best.mean, difference_interval(group, best)
+    gap, noise = group.mean - best.mean, difference_interval(group.errors, best.errors)
     if noise is None:
         return f"{gap:.2%} higher: too few seeds to tell"
     return f"{gap:.2%} ± {noise:.2%} higher: {'beyond' if gap > noise else 'within'} the noise"

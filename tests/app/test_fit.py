@@ -123,14 +123,16 @@ def test_mixed_precision_tracks_float32(app, model, precision):
     assert mixed != single and mixed == pytest.approx(single, rel=0.03)
 
 
-def test_a_new_schedule_on_a_checkpoint_spans_the_steps_that_are_left(app):
+@pytest.mark.parametrize("batch, steps", [(256, 10), (600, 6), (150, 18)])
+def test_a_new_schedule_on_a_checkpoint_spans_the_steps_that_are_left(app, batch, steps):
     app(*tiny(epochs=4), "--run_dir=first")
     more = ["--model.lr_scheduler=modules.optim.WarmupDecay", "--trainer.max_epochs=6", "--trainer.log_every_n_steps=1"]
-    more += ["--ckpt_path=first/checkpoints/last.ckpt", "--run_dir=more", *CPU]
+    more += ["--ckpt_path=first/checkpoints/last.ckpt", "--run_dir=more", f"--data.batch_size={batch}", *CPU]
     app("fit", *more, "--trainer.max_time=00:00:00:00")
     app("fit", *more)
     rates = [row["train/lr"] for row in rows("more") if "train/lr" in row]
-    assert rates == pytest.approx([0.0005] + [0.001 * (9.5 - step) / 9 for step in range(1, 10)])
+    middles = [(step + 0.5) / steps for step in range(steps)]
+    assert rates == pytest.approx([0.001 * min(done / 0.1, (1 - done) / 0.9) for done in middles])
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])

@@ -12,7 +12,9 @@ from tests.support import CPU, MAXOUT, PROJECT, finish, start, tiny
 @pytest.mark.parametrize("name", [name for name in configs.names() if name.startswith("sweeps/")])
 def test_the_shipped_sweeps_build_different_experiments(name):
     runs = [run for run in plan_runs(configs.find(name)) if run.own[-1] == "--seed_everything=0"]
-    assert len({str(Experiment("fit", run.shared + run.own).settings()) for run in runs}) == len(runs) > 1
+    experiments = [Experiment("fit", run.shared + run.own) for run in runs]
+    varies_the_net = name != "sweeps/techniques"
+    assert len({str(each.model if varies_the_net else each.settings()) for each in experiments}) == len(runs) > 1
 
 
 def test_a_sweep_file_as_windows_saves_it(app):

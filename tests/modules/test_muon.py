@@ -18,7 +18,7 @@ def test_orthogonalising_applies_the_quintic_to_each_singular_value(rows, column
     for _ in range(steps):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(muon, "_has_bfloat16", lambda _: False)
+        patch.setattr(muon, "has_bfloat16", lambda _: False)
         torch.testing.assert_close(orthogonalised(matrix, steps), left * values @ right)
 
 
