@@ -35,6 +35,18 @@ def _choose_folder(experiment: Experiment) -> RunFolder:
     return folder()
 
 
+def _require_steps_left(source: checkpoints.Checkpoint, max_epochs: int, max_steps: int) -> None:
+    epoch_is_over = (
+        source["between_epochs"] or source["loops"]["fit_loop"]["epoch_loop.batch_progress"]["is_last_batch"]
+    )
+    epochs, steps = source["epoch"] + epoch_is_over, source["global_step"]
+    if 0 < max_epochs <= epochs or 0 < max_steps <= steps:
+        raise UserError(
+            f"nothing is left to train: trainer.max_epochs and max_steps include the checkpoint's {epochs} epochs "
+            f"and {steps} steps. Raise them, or use `test` to evaluate it."
+        )
+
+
 class Fit:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.model, self.data = experiment, experiment.model, experiment.datamodule
@@ -45,15 +57,17 @@ class Fit:
             )
         if 0 in (config.trainer.max_epochs, config.trainer.max_steps, config.trainer.limit_train_batches):
             raise UserError("max_epochs, max_steps or limit_train_batches is 0, which leaves nothing to train")
-        if experiment.checkpoint is not None:
-            checkpoints.restore(experiment.checkpoint, self.model, self.data)
-            checkpoints.require_unseen_test(experiment.checkpoint, self.data)
         self.folder = folder = _choose_folder(experiment)
         self.validates = bool(self.data.validation_mask.any()) and config.trainer.limit_val_batches != 0
-        if experiment.checkpoint is not None and self.validates:
-            checkpoints.require_unseen_validation(experiment.checkpoint, self.data)
-
         self.stages = Stages(self.model, self.data, folder.best, config.patience, config.second_stage)
+        if (source := experiment.checkpoint) is not None:
+            checkpoints.restore(source, self.model, self.data)
+            checkpoints.require_unseen_test(source, self.data)
+            if self.validates:
+                checkpoints.require_unseen_validation(source, self.data)
+            if "first checkpoint" in folder.identity:
+                _require_steps_left(source, config.trainer.max_epochs or -1, config.trainer.max_steps)
+
         group = short_hash(without_seed(folder.identity))
         self.describe = partial(checkpoints.describe, experiment.settings(), group, self.model, self.data)
         self.log = log = TrainingLog(MetricsFile(folder.metrics))

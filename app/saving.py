@@ -74,8 +74,9 @@ class Saver(Checkpoint):
     ) -> None:
         done, self.between_epochs = batch_idx + 1, False
         counted = done if trainer.check_val_every_n_epoch else trainer.fit_loop.total_batch_idx + 1
-        if trainer.global_step == trainer.max_steps:
-            trainer.should_stop = True  # Lightning then validates, so the final weights can be the best
+        if trainer.global_step == trainer.max_steps or (done == trainer.num_training_batches and at_limit(trainer)):
+            # Lightning then validates, so the final weights can be the best.
+            trainer.should_stop, trainer.check_val_every_n_epoch = True, 1
         if (
             trainer.should_stop
             or done == trainer.num_training_batches

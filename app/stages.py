@@ -20,6 +20,7 @@ from datamodules.base import Part
 from modules.classifier import Classifier
 from modules.layers import Dropout
 from modules.layers.draws import derive_seed, seed_global_generators
+from modules.optim import WarmupDecay
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Stages(Callback):
     def __init__(
         self, model: Classifier, data: ImageDataModule, best: Path, patience: int | None, second: SecondStage | None
     ) -> None:
+        """`model` must not hold a checkpoint's weights yet, since a second stage from scratch returns to these."""
         if patience is not None and patience < 1:
             raise UserError(f"patience must be at least 1, not {patience}")
         if second is not None and patience is None:
@@ -60,6 +62,8 @@ class Stages(Callback):
         has_momentum = all("momentum" in group for group in groups)
         if self.second and self.second.momentum != "schedule" and not has_momentum:
             raise UserError("this optimiser has no one momentum to hold: set second_stage.momentum to schedule")
+        if self.second and any(isinstance(c.scheduler, WarmupDecay) for c in trainer.lr_scheduler_configs):
+            raise UserError("WarmupDecay needs the run's length, which second_stage leaves open: use only one of them")
         rates = [group.get("initial_lr", group["lr"]) for group in groups]
         self.lr_scales = [groups[0]["lr_scale"] * rate / (rates[0] or 1) for rate in rates]
         if self.from_scratch:  # before any checkpoint's state is restored

@@ -2,8 +2,6 @@
 
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from torch import nn
 from app.process import keep_freed_memory
 from benchmarks.stock import bare_step
 from benchmarks.timing import Setup, Table, ratio_cell, take_turns
+from benchmarks.waits import run
 
 IMAGES, BATCH = 400_000, 500
 
@@ -34,17 +33,15 @@ def table(setup: Setup) -> Table:
         torch.randint(10, (BATCH,), device=setup.device),
     )
     rivals = {
-        f"{form}, {'bfloat16' if half else 'float32'}": bare_step(stock_net(), form, images, labels, half)
-        for half in (False, True)
+        f"{form}, {dtype}": bare_step(stock_net(), form, images, labels, getattr(torch, dtype))
+        for dtype in ("float32", "bfloat16")
         for form in ("channels-last", "compiled")[: 1 + setup.compiles]
     }
     before = take_turns(rivals, setup.rounds, 1.0)
     Path("runs").mkdir(exist_ok=True)
     folder = tempfile.mkdtemp(prefix="benchmark-", dir="runs")
     flags = ["--config=fast/cifar10", f"--data.root={setup.root}", f"--run_dir={folder}", "--trainer.devices=1"]
-    fit = subprocess.run([sys.executable, "-m", "app", "fit", *flags], capture_output=True, text=True)
-    if fit.returncode:
-        raise OSError(f"fit failed:\n{fit.stderr[-3000:]}")
+    run("-m", "app", "fit", *flags)
     ours = json.loads(Path(folder, "result.json").read_bytes())["total_seconds"]
     for form, after in take_turns(rivals, setup.rounds, 1.0).items():
         seconds = [IMAGES / BATCH / rate for rate in before[form] + after]

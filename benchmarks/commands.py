@@ -12,6 +12,7 @@ import torch
 import yaml
 
 import configs
+from benchmarks.stock import training_dtype
 from benchmarks.timing import Comparison, Setup, Table, take_turns
 from modules.kernels.matmul import batched_product
 
@@ -87,8 +88,8 @@ def compare(
 
 def matrix_product_peak(device: torch.device) -> float:
     """Operations a second in a large product: the best turn of torch's, or of this project's."""
-    side, dtype = (8192, torch.bfloat16) if device.type == "cuda" else (1536, torch.float32)
-    a, b, out = torch.randn(3, 1, side, side, device=device, dtype=dtype)
+    side = 8192 if device.type == "cuda" else 1536
+    a, b, out = torch.randn(3, 1, side, side, device=device, dtype=training_dtype(device))
     products: dict[str, Callable[[], object]] = {"torch": lambda: torch.bmm(a, b, out=out)}
     if device.type == "cpu":
         products["ours"] = lambda: batched_product(a, b, out)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 import configs
 from app.cli import Experiment
+from benchmarks.stock import training_dtype
 from benchmarks.timing import Comparison, Setup, Table, take_turns
 from modules.kernels import fast_paths
 from modules.layers import FractionalMaxPool2d
@@ -31,7 +32,7 @@ def _both_ways(pool: Callable[[Tensor], Tensor], x: Tensor) -> Callable[[], obje
 
 
 def _ratio(setup: Setup, layer: FractionalMaxPool2d, shape: tuple[int, ...], triton: bool) -> float:
-    x = torch.randn(shape, device=setup.device, dtype=torch.bfloat16 if setup.device.type == "cuda" else None)
+    x = torch.randn(shape, device=setup.device, dtype=training_dtype(setup.device))
     last = x.contiguous(memory_format=torch.channels_last)
     stock = partial(F.fractional_max_pool2d, kernel_size=2, output_size=layer.sizes(*shape[2:]))
     with fast_paths(True, triton):

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from app.trainer import default_precision
 from modules import layers
 from modules.classifier import Classifier
 
@@ -57,9 +58,13 @@ def stock_net(model: Classifier) -> nn.Sequential:
     return net.train().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload,no-any-return]
 
 
-def autocast(device: torch.device, half: bool | None = None) -> torch.autocast:
-    """Unless `half` says otherwise, bfloat16 is used on a GPU alone, as in `fit`."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda" if half is None else half)
+def training_dtype(device: torch.device) -> torch.dtype:
+    """That of `fit` at default settings."""
+    return torch.bfloat16 if default_precision(device.type) == "bf16-mixed" else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype | None = None) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=(dtype or training_dtype(device)) == torch.bfloat16)
 
 
 def in_form(net: nn.Sequential, form: str, images: Tensor) -> tuple[nn.Sequential, Tensor]:
@@ -71,14 +76,14 @@ def in_form(net: nn.Sequential, form: str, images: Tensor) -> tuple[nn.Sequentia
     return net, images
 
 
-def bare_step(net: nn.Sequential, form: str, images: Tensor, labels: Tensor, half: bool | None) -> Callable[[], None]:
+def bare_step(net: nn.Sequential, form: str, images: Tensor, labels: Tensor, dtype: torch.dtype) -> Callable[[], None]:
     net, images = in_form(net, form, images)
     forward = torch.compile(net) if form == "compiled" else net
     optimizer = torch.optim.SGD(net.parameters(), lr=1e-4, momentum=0.9, fused=True)
 
     def step() -> None:
         optimizer.zero_grad()
-        with autocast(images.device, half):
+        with autocast(images.device, dtype):
             loss = F.cross_entropy(forward(images), labels)
         loss.backward()
         optimizer.step()
@@ -88,7 +93,7 @@ def bare_step(net: nn.Sequential, form: str, images: Tensor, labels: Tensor, hal
 
 def training_step(model: Classifier, form: str, images: Tensor, labels: Tensor) -> Callable[[], None]:
     net = stock_net(model)
-    update = bare_step(net, form, images, labels, None)
+    update = bare_step(net, form, images, labels, training_dtype(images.device))
     limited = [p for p in net.parameters() if p.dim() in (2, 4) and model.family == "maxout"]
 
     def step() -> None:

@@ -220,11 +220,11 @@ class ImageDataModule(LightningDataModule):
     def _augments(self, epoch: int) -> bool:
         if self.trainer is None or not self.augment.plain_last_epochs:
             return True
-        epochs = self.trainer.max_epochs or -1
-        if epochs < 0 <= self.trainer.max_steps:
+        limits = [epochs] if (epochs := self.trainer.max_epochs or -1) > 0 else []
+        if self.trainer.max_steps >= 0:
             steps_per_epoch = -(-self.trainer.num_training_batches // self.trainer.accumulate_grad_batches)
-            epochs = -(-self.trainer.max_steps // int(steps_per_epoch))
-        return epochs < 0 or epoch < epochs - self.augment.plain_last_epochs
+            limits.append(-(-self.trainer.max_steps // int(steps_per_epoch)))
+        return not limits or epoch < min(limits) - self.augment.plain_last_epochs
 
     def _progress(self) -> tuple[int, int]:
         if self.trainer is None:

@@ -120,7 +120,7 @@ class Classifier(LightningModule):
         limits = [trainer.max_steps - self.global_step] * (trainer.max_steps >= 0)
         if (epochs := trainer.max_epochs or -1) > 0:
             an_epoch = math.ceil(trainer.num_training_batches / batches)
-            done = an_epoch if batches_done == trainer.num_training_batches else batches_done // batches
+            done = an_epoch if batches_done >= trainer.num_training_batches else batches_done // batches
             limits.append((epochs - self.current_epoch) * an_epoch - done)
         return min(limits, default=math.inf)
 

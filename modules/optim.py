@@ -105,13 +105,14 @@ class WarmupDecay(LRScheduler):
 
     def end_after(self, steps: float) -> None:
         """Reach zero after this many more steps. `Classifier` keeps it told."""
-        if steps == math.inf:
-            raise ValueError("WarmupDecay needs the run's length: set trainer.max_epochs or trainer.max_steps")
         self.total_steps = self.last_epoch + max(1, steps)
-        for group, lr in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
+        self._last_lr = self.get_lr()
+        for group, lr in zip(self.optimizer.param_groups, self._last_lr, strict=True):
             group["lr"] = lr
 
     def get_lr(self) -> list[Any]:
+        if self.last_epoch > 0 and self.total_steps == math.inf:
+            raise ValueError("WarmupDecay needs the run's length: set trainer.max_epochs or trainer.max_steps")
         done = (self.last_epoch + 0.5) / self.total_steps
         factor = done / self.warmup if done < self.warmup else max(0, (1 - done) / (1 - self.warmup))
         return [group["initial_lr"] * factor for group in self.optimizer.param_groups]

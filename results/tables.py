@@ -40,7 +40,8 @@ def _settings(config: str) -> dict[str, Any]:
 def _members(run: Record) -> str:
     counts = {name: run[f"test/{name}"] for name in ("passes", "views")}
     members = " x ".join(f"{count} {name}" for name, count in counts.items() if count > 1) or "1 pass"
-    return "up to " * ("test_margin" in _settings(run["options"]["config"])["model"]["init_args"]) + members
+    configured = _settings(run["options"]["config"])["model"]["init_args"].get("test_margin")
+    return "up to " * bool(run.get("test/margin", configured)) + members
 
 
 def _minutes(runs: list[Record]) -> str:

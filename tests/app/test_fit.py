@@ -99,6 +99,23 @@ def test_the_published_figure_stands_only_beside_the_same_whole_data(app, flags,
     assert ("1.23%" in app.out) == shown == (result("run")["published"] is not None)
 
 
+@pytest.mark.parametrize(
+    "flags, steps",
+    [(["check_val_every_n_epoch=2"], [10, 15]), (["check_val_every_n_epoch=2", "max_steps=12"], [10, 12]),
+     (["val_check_interval=4"], [4, 9, 14, 15])],
+)  # fmt: skip
+def test_the_final_weights_are_always_validated(app, flags, steps):
+    app(*tiny(epochs=3), "--run_dir=run", *(f"--trainer.{flag}" for flag in flags))
+    assert [row["step"] for row in rows("run") if "val/error" in row] == steps
+
+
+def test_a_branch_with_nothing_left_to_train_is_refused(app):
+    app(*tiny(epochs=1), "--run_dir=first")
+    for name, limits in ("last", []), ("best", []), ("last", ["--trainer.max_epochs=9", "--trainer.max_steps=5"]):
+        branch = [f"--ckpt_path=first/checkpoints/{name}.ckpt", "--run_dir=more", *limits]
+        assert "1 epochs and 5 steps" in app.fails(*tiny(epochs=1), *branch)
+
+
 def test_a_checkpoint_continues_in_a_new_folder_and_a_new_rate_wins(app):
     app(*tiny(epochs=2), "--run_dir=short", "--model.optimizer=AdamW")
     app(*tiny(epochs=3), "--run_dir=long", "--model.optimizer=AdamW")
@@ -123,11 +140,14 @@ def test_mixed_precision_tracks_float32(app, model, precision):
     assert mixed != single and mixed == pytest.approx(single, rel=0.03)
 
 
-@pytest.mark.parametrize("batch, steps", [(256, 10), (600, 6), (150, 18)])
-def test_a_new_schedule_on_a_checkpoint_spans_the_steps_that_are_left(app, batch, steps):
-    app(*tiny(epochs=4), "--run_dir=first")
+@pytest.mark.parametrize(
+    "start, batch, together, steps", [("last", 256, 1, 10), ("last", 150, 2, 10), ("best", 600, 1, 6)]
+)
+def test_a_new_schedule_on_a_checkpoint_spans_the_steps_that_are_left(app, start, batch, together, steps):
+    app(*tiny(epochs=4), "--run_dir=first", "--trainer.check_val_every_n_epoch=4")
     more = ["--model.lr_scheduler=modules.optim.WarmupDecay", "--trainer.max_epochs=6", "--trainer.log_every_n_steps=1"]
-    more += ["--ckpt_path=first/checkpoints/last.ckpt", "--run_dir=more", f"--data.batch_size={batch}", *CPU]
+    more += [f"--ckpt_path=first/checkpoints/{start}.ckpt", "--run_dir=more", f"--data.batch_size={batch}", *CPU]
+    more += [f"--trainer.accumulate_grad_batches={together}"]
     app("fit", *more, "--trainer.max_time=00:00:00:00")
     app("fit", *more)
     rates = [row["train/lr"] for row in rows("more") if "train/lr" in row]

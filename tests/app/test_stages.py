@@ -60,6 +60,16 @@ def test_retraining_starts_afresh_on_all_images_for_the_best_epoch_count(app):
     assert not cut["second_stage"]["complete"] and cut["checkpoint"]["path"] == "checkpoints/best.ckpt"
 
 
+def test_retraining_forgets_a_checkpoint_that_the_first_stage_was_continued_from(app):
+    flags = [*tiny(MAXOUT, 80), *NO_HIDDEN_LAYERS, "--patience=1", "--second_stage={start: scratch, until: best_epoch}"]
+    app(*flags, "--run_dir=whole")
+    app(*flags, "--run_dir=run", "--trainer.max_time=00:00:00:00")
+    app(*flags, "--run_dir=run", "--ckpt_path=run/checkpoints/last.ckpt")
+    assert result("run")["second_stage"]["complete"]
+    torch.testing.assert_close(checkpoint("run")["state_dict"], checkpoint("whole")["state_dict"], rtol=0, atol=0)
+    assert "only one of them" in app.fails(*flags, "--model.lr_scheduler=modules.optim.WarmupDecay")
+
+
 def test_a_second_stage_has_its_own_cap(app):
     record = fit(app, "--second_stage={start: scratch, until: likelihood, lr: 0, max_epochs: 2}")
     assert record["second_stage"] == {"epochs": 2, "complete": True}

@@ -80,8 +80,10 @@ def test_augmentation_is_off_in_evaluation_and_in_the_last_epochs():
         return torch.equal(batches.make(positions, epoch, 0)[0], raw / 255)
 
     training, validation = data.train_dataloader(), data.val_dataloader()
-    data.trainer = SimpleNamespace(max_epochs=5, max_steps=-1)
-    assert [is_plain(training, epoch) for epoch in range(5)] == [False, False, False, True, True]
+    for epochs, steps in (5, -1), (None, 19), (100, 19), (5, 1000):
+        lengths = {"num_training_batches": 7, "accumulate_grad_batches": 2}
+        data.trainer = SimpleNamespace(max_epochs=epochs, max_steps=steps, **lengths)
+        assert [is_plain(training, epoch) for epoch in range(5)] == [False, False, False, True, True]
     assert is_plain(validation)
 
 
