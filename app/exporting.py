@@ -1,5 +1,6 @@
 """Traces preprocessing and a fixed ensemble into one graph, and checks the saved file against PyTorch."""
 
+import dataclasses
 import io
 import json
 import logging
@@ -29,8 +30,11 @@ class Deployed(nn.Module):
         self.net, self.preprocess = predictor.model.net, predictor.data.preprocess
         self.transform, self.ensemble = predictor.data.transform, predictor.ensemble
 
+    def inputs(self, images: Tensor) -> Tensor:
+        return self.transform(images.permute(0, 3, 1, 2))
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        prediction = self.ensemble(self.net, self.transform(images.permute(0, 3, 1, 2)))
+        prediction = self.ensemble(self.net, self.inputs(images))
         return prediction.log_probabilities.exp(), prediction.by_size[-1]
 
 
@@ -46,7 +50,8 @@ def _trace(predictor: Predictor) -> torch.export.ExportedProgram:
     module, example = Deployed(predictor).eval(), torch.from_numpy(_samples(2, predictor.data.stored_shape))
     module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     with torch.no_grad(), fast_paths(False), remembered_draws(module.net):
-        module(example)  # makes the draws, which the trace then sees as constants
+        every_pass = dataclasses.replace(predictor.ensemble, margin=None)
+        every_pass(module.net, module.inputs(example))  # makes the draws, which the trace then sees as constants
         program = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
     for node in program.graph.nodes:  # they hold this machine's paths
         node.meta.pop("stack_trace", None)

@@ -97,11 +97,13 @@ def _figures(result: Result, split: str) -> list[tuple[str, str]]:
 
 def summary(result: Result, folder: Path | None) -> str:
     lines = [line for split in ("val", "test") if f"{split}/error" in result for line in _figures(result, split)]
+    if best := result.get("best_validation"):
+        lines.append(("best validation error", f"{best['error']:.2%} (epoch {best['epochs']})"))
     if published := result["published"]:
         passes = _count(published["passes"], "pass", "passes")
         lines.append(("published", f"{published['error']:.2%} ({passes}, after the paper's whole recipe)"))
     if result["data"]["partial"]:
-        lines.append(("partial data", "not the official split sizes, so not comparable with published figures"))
+        lines.append(("partial data", "not the whole official splits, so not comparable with published figures"))
     epochs, chosen = _count(result["epochs"], "epoch", "epochs"), result["checkpoint"]
     seconds = f"{result['train_seconds']:,.0f} s"
     if "total_seconds" in result:

@@ -46,7 +46,8 @@ class Augment:
         limits |= dict.fromkeys(["mixup", "cutmix", "plain_last_epochs"], math.inf)
         for name, limit in limits.items():
             if not 0 <= getattr(self, name) < limit:
-                raise ValueError(f"augment.{name} must be at least 0 and below {limit}, not {getattr(self, name)}")
+                bound = f"the image's side, {limit}" if name in ("crop", "cutout") else limit
+                raise ValueError(f"augment.{name} must be at least 0 and below {bound}, not {getattr(self, name)}")
 
     def _warped_size(self, height: int, width: int) -> tuple[int, int]:
         """Holds any warp of the image, with the half pixel that interpolation adds on each side."""

@@ -27,6 +27,11 @@ def require_positive(**values: float) -> None:
             raise ValueError(f"{name} must be above 0, not {value}")
 
 
+def shrunk(images: Tensor, scale: float) -> Tensor:
+    size = [max(1, round(side * scale)) for side in images.shape[2:]]
+    return images if scale == 1 else F.interpolate(images, size, mode="bilinear", antialias=True)
+
+
 class Classifier(LightningModule):
     """Trains and tests `self.net`, which maps images (N, C, H, W) to logits (N, classes).
 
@@ -86,7 +91,7 @@ class Classifier(LightningModule):
         if not train_scales or not all(0 < scale <= 1 for scale in train_scales):
             raise ValueError(f"train_scales must each be above 0 and at most 1, not {list(train_scales)}")
         if min(train_scales) < 1 and not self.takes_any_size:
-            raise ValueError(f"train_scales needs a net that takes any image size, and {type(self).__name__} has one")
+            raise ValueError(f"{type(self).__name__} takes only one image size: set train_scales to [1]")
         self.label_smoothing, self.train_scales, self.test_margin = label_smoothing, train_scales, test_margin
         self.image_shape, self.num_classes, self.seed = image_shape, num_classes, seed
         # Not as the argument's default: the parser would pass AdamW's weight decay on to any optimiser in a config.
@@ -130,8 +135,7 @@ class Classifier(LightningModule):
         if (left := self._steps_left(batch_idx)) == math.inf:
             raise ValueError("train_scales needs the run's length: set trainer.max_epochs or trainer.max_steps")
         scale = self.train_scales[self.global_step * len(self.train_scales) // int(self.global_step + left)]
-        size = [max(1, round(side * scale)) for side in images.shape[2:]]
-        return images if scale == 1 else F.interpolate(images, size, mode="bilinear", antialias=True)
+        return shrunk(images, scale)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """A group's `lr_scale` multiplies the optimiser's learning rate."""

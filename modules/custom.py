@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from modules.classifier import Classifier
+from modules.classifier import Classifier, shrunk
 
 
 class CustomNet(Classifier):
@@ -15,18 +15,25 @@ class CustomNet(Classifier):
         net: A module from images (N, C, H, W) to logits (N, classes).
     """
 
-    takes_any_size = True  # or else its own error says why not
+    takes_any_size = True  # which `_probe` checks
 
     def __init__(self, net: nn.Module, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.net = net
-        shape, name = (2, *self.image_shape), type(net).__name__
+        images = torch.zeros(2, *self.image_shape)
+        self._probe(images, "")
+        for scale in self.train_scales:
+            self._probe(shrunk(images, scale), ", which train_scales asks for")
+        net.train()
+
+    @torch.no_grad()
+    def _probe(self, images: torch.Tensor, reason: str) -> None:
+        """This also gives lazy layers their shapes."""
+        name, batch = type(self.net).__name__, f"a batch of shape {tuple(images.shape)}{reason}"
         try:
-            with torch.no_grad():  # this also gives lazy layers their shapes
-                logits = net.eval()(torch.zeros(shape))
+            logits = self.net.eval()(images)
         except RuntimeError as error:
-            raise ValueError(f"{name} cannot take a batch of shape {shape}: {error}") from error
+            raise ValueError(f"{name} cannot take {batch}: {error}") from error
         if getattr(logits, "shape", None) != (2, self.num_classes):
             given = tuple(logits.shape) if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
-            raise ValueError(f"{name} must map {shape} to logits of shape {(2, self.num_classes)}, and gave {given}")
-        net.train()
+            raise ValueError(f"{name} must give logits of shape {(2, self.num_classes)}, and gave {given} for {batch}")

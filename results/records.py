@@ -50,6 +50,29 @@ def _small(result: dict[str, Any]) -> Record:
     return {key: _small(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
+def _check(group: str, given: dict[str, str], result: dict[str, Any]) -> None:
+    """Refuse a run that the group's table would show wrongly."""
+    needed = "best_validation" if group == "techniques" else "test/error"
+    if needed not in result:
+        raise ValueError(f"the {group} table needs {needed}, which the run's result lacks")
+    if group in ("paper", "fast"):
+        changes = sorted(given.keys() - {"config", "seed_everything"})
+        if changes or result["data"]["partial"] or not given["config"].startswith(f"{group}/"):
+            found = f"sets {', '.join(changes)}" if changes else "is not one"
+            raise ValueError(f"the {group} table takes unchanged {group}/ configs on whole data, and this run {found}")
+
+
+def path_of(group: str, record: Record) -> Path:
+    """One file for each seed of an experiment."""
+    given = _experiment(record)
+    changes = f"-{short_hash(given)}" * (len(given) > 1)
+    return FOLDER / group / f"{Path(given['config']).name}{changes}-seed{record['seed']}.json"
+
+
+def _experiment(record: Record) -> dict[str, str]:
+    return {name: value for name, value in options(shlex.split(record["command"])).items() if name != "seed_everything"}
+
+
 def add(group: str, path: Path) -> Path:
     folder = RunFolder.at(path)
     (words, commit), result = folder.origin(), folder.read_result()
@@ -58,14 +81,15 @@ def add(group: str, path: Path) -> Path:
     if not commit or commit.endswith("-dirty"):
         raise ValueError(f"{path} was not run from a clone whose changes were all committed")
     run, given = Run(folder, result), options(words)
+    _check(group, given, result)
     if result["data"]["name"] == "folder":
         given["data.root"] = "FOLDER"
     command = shlex.join(["python", "-m", "app", "fit", *(f"--{name}={value}" for name, value in given.items())])
     settings = recipe(_config_at(commit, given["config"]))
     record = {"commit": commit, "command": command, "recipe": settings, **_small(result)}
-    if run.split == "val":  # at the run's end, and not at its best
+    if group == "techniques":  # at the run's end, and not at its best
         record |= {f"val/{name}": run.curve(f"val/{name}")[-1][1] for name in ("error", "error_single_pass", "nll")}
-    target = FOLDER / group / f"{path.resolve().name}.json"
+    target = path_of(group, record)
     target.parent.mkdir(exist_ok=True)
     write_json(target, record)
     return target
@@ -74,7 +98,4 @@ def add(group: str, path: Path) -> Path:
 def load(group: str) -> list[Record]:
     """In order of seed. Each gains its command's `options`, without the seed."""
     records = [json.loads(path.read_bytes()) for path in sorted((FOLDER / group).glob("*.json"))]
-    for record in records:
-        record["options"] = options(shlex.split(record["command"]))
-        record["options"].pop("seed_everything", None)
-    return sorted(records, key=lambda record: record["seed"])
+    return sorted((record | {"options": _experiment(record)} for record in records), key=lambda record: record["seed"])

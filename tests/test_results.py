@@ -36,9 +36,14 @@ def test_a_records_command_repeats_its_run(app, monkeypatch, tmp_path):
         app("fit", "--config", "configs/quickstart.yaml", "--trainer.max_steps", 2, f"--run_dir={folder}", *CPU)
     with pytest.raises(ValueError, match="committed"):
         records.add("brief", tmp_path / "changed")
+    for group, cause in ("fast", "sets .*trainer.max_steps"), ("paper", "unchanged paper/ configs"):
+        with pytest.raises(ValueError, match=cause):
+            records.add(group, tmp_path / "run")
     record = json.loads(records.add("brief", tmp_path / "run").read_text())
     app(*shlex.split(record["command"])[3:], "--run_dir=again")
     assert record["commit"] == "abc" and record["test/nll"] == result("again")["test/nll"]
+    records.add("brief", tmp_path / "again")
+    assert [len(records.load(group)) for group in ("brief", "fast", "paper")] == [1, 0, 0]
 
 
 def test_a_difference_is_bold_beyond_its_interval():

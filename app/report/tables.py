@@ -11,6 +11,7 @@ FIELDS = (
     *("experiment", "state", "data", "split", "images", "seeds", "error", "interval_95", "error_single_pass"),
     *("passes", "published_error", "published_passes", "parameters", "train_seconds", "comparison"),
 )
+LONG_LABEL = 60
 NOTE = "Errors are means over seeds, ± a 95% interval. Each is compared with the lowest on the same images."
 
 
@@ -48,6 +49,8 @@ def _problem(problem: Problem) -> str:
 
 def terminal(groups: list[Group], problems: list[Problem]) -> str:
     rows = [list(map(_printable, row)) for row in grid(groups)]
+    if any(len(group.label) > LONG_LABEL for group in groups):  # or the figures would be off the screen
+        rows = [[number, *figures, label] for number, label, *figures in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return "\n".join([*lines, NOTE if groups else "No run has a result.", *map(_problem, problems)])

@@ -17,6 +17,7 @@ CASES = {
         MAXOUT,
         ["--model.sample_dropout=true", "--model.test_passes=2", f"--data.preprocess={json.dumps([*STEPS.values()])}"],
     ),
+    "fmp in doubt": (FMP, ["--model.test_passes=2", "--model.test_margin=0.0005"]),
     "dcti": (DCTI, []),
     "compact": (COMPACT, [*FAST, "--model.test_flip=true", "--model.test_margin=0.02"]),
 }

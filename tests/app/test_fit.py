@@ -107,6 +107,7 @@ def test_the_published_figure_stands_only_beside_the_same_whole_data(app, flags,
 def test_the_final_weights_are_always_validated(app, flags, steps):
     app(*tiny(epochs=3), "--run_dir=run", *(f"--trainer.{flag}" for flag in flags))
     assert [row["step"] for row in rows("run") if "val/error" in row] == steps
+    assert f"best validation error     {min(row.get('val/error', 1) for row in rows('run')):.2%}" in app.out
 
 
 def test_a_branch_with_nothing_left_to_train_is_refused(app):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_sample_image
 
 from modules.classifier import Classifier
+from modules.custom import CustomNet
 from modules.layers import GlobalMaxPool2d, PatchWhitening
 from tests.support import COMPACT, CPU, DCTI, FAST, FMP, MAXOUT, checkpoint, finish, result, rows, start, tiny
 
@@ -58,7 +59,7 @@ def test_the_loss_is_smoothed_and_images_grow_in_equal_parts(app, monkeypatch):
     _, logits, labels = seen[0]
     expected = -((0.7 * F.one_hot(labels, 10) + 0.03) * logits.log_softmax(1)).sum(1).mean()
     assert rows("run")[0]["train/loss"] == pytest.approx(expected.item(), rel=1e-5)
-    assert "any image size" in app.fails(*tiny(FMP), flags[0])
+    assert "only one image size" in app.fails(*tiny(FMP), flags[0])
     assert "run's length" in app.fails(*tiny(COMPACT, -1), flags[0])
     assert "patience" in app.fails(*tiny(COMPACT), flags[0], "--patience=1")
 
@@ -81,3 +82,9 @@ def test_ranks_share_one_whitening():
     assert stored.any() and all(
         np.array_equal(torch.load(f"state-{n}.pt")["net.whitening.filters"], stored) for n in (0, 1)
     )
+
+
+def test_a_net_of_ones_own_is_tried_at_each_scale():
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.LazyLinear(3))
+    with pytest.raises(ValueError, match=r"\(2, 1, 6, 6\), which train_scales"):
+        CustomNet(net, image_shape=(1, 8, 8), num_classes=3, train_scales=(0.75, 1))
