@@ -1,6 +1,6 @@
 # python -m app fit --config fast/maxout-cifar10
 # The paper's layers with smaller filters, and fast/cifar10's recipe in place of dropout.
-# Result: not run.
+# Result: 7.02% error with up to 6 views, after 20 epochs. See docs/results.md.
 seed_everything: 0
 published: {data: cifar10, error: 0.0938}
 model:
