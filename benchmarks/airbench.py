@@ -27,7 +27,6 @@ def stock_net() -> nn.Sequential:
 
 def table(setup: Setup) -> Table:
     """The rivals take their turns before and after the run, which is kept in runs/."""
-    keep_freed_memory()
     images, labels = (
         torch.randn(BATCH, 3, 32, 32, device=setup.device),
         torch.randint(10, (BATCH,), device=setup.device),
@@ -37,14 +36,18 @@ def table(setup: Setup) -> Table:
         for dtype in ("float32", "bfloat16")
         for form in ("channels-last", "compiled")[: 1 + setup.compiles]
     }
+    untuned = {"channels-last, float32, default allocator": rivals["channels-last, float32"]}
+    rates = take_turns(untuned, 2 * setup.rounds, 1.0)
+    keep_freed_memory()  # which cannot be undone
     before = take_turns(rivals, setup.rounds, 1.0)
     Path("runs").mkdir(exist_ok=True)
     folder = tempfile.mkdtemp(prefix="benchmark-", dir="runs")
     flags = ["--config=fast/cifar10", f"--data.root={setup.root}", f"--run_dir={folder}", "--trainer.devices=1"]
     run("-m", "app", "fit", *flags)
     ours = json.loads(Path(folder, "result.json").read_bytes())["total_seconds"]
-    for form, after in take_turns(rivals, setup.rounds, 1.0).items():
-        seconds = [IMAGES / BATCH / rate for rate in before[form] + after]
+    rates |= {form: before[form] + after for form, after in take_turns(rivals, setup.rounds, 1.0).items()}
+    for form, turns in rates.items():
+        seconds = [IMAGES / BATCH / rate for rate in turns]
         yield {
             "Stock form": form,
             "Its 400,000 images, s": f"{statistics.median(seconds):,.0f}",

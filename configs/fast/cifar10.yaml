@@ -1,21 +1,21 @@
 # python -m app fit --config fast/cifar10
 # The least time to 94% accuracy. The net and the recipe follow Jordan's airbench.
-# Result: 5.91% error with up to 6 views, after 12 epochs. See docs/results.md.
+# Result: not run.
 seed_everything: 0
 model:
   class_path: modules.compact.CompactNet
   init_args:
-    blocks: [[64, 64], [256, 256], [256, 256]]
+    blocks: [[48, 64], [192, 192], [256, 256]]
     activation: hardswish
     whiten: true
     label_smoothing: 0.2
-    train_scales: [0.75, 1, 1]
+    train_scales: [0.5, 0.75, 0.75, 1, 1]
     test_flip: true
     test_shift: 1
     test_margin: 0.6
     optimizer:
       class_path: modules.muon.Muon
-      init_args: {lr: 0.11}
+      init_args: {lr: 0.065, momentum: 0.85}
     lr_scheduler:
       class_path: modules.optim.WarmupDecay
       init_args: {warmup: 0}
@@ -29,4 +29,4 @@ data:
         init_args: {per_channel: true}
     augment: {flip: alternate, crop: 2, crop_fill: reflect}
 trainer:
-  max_epochs: 12
+  max_epochs: 14

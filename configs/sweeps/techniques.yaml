@@ -1,11 +1,11 @@
 # python -m app sweep --config sweeps/techniques
-# A half-width fast/cifar10, with one technique taken out or put in, on the validation split.
+# A narrower fast/cifar10, with one technique taken out or put in, on the validation split.
 # Cost: 11 runs of 5 epochs for each seed.
 config: fast/cifar10
 settings:
   model.blocks: [[32, 32], [128, 128], [128, 128]]
   model.train_scales: [1]
-  model.optimizer.lr: 0.15
+  model.optimizer.lr: 0.1
   data.val_size: 10000
   trainer.max_epochs: 5
   trainer.check_val_every_n_epoch: 5
