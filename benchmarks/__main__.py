@@ -18,8 +18,8 @@ SECTIONS = {
     "others": commands.others,
     "waits": waits.table,
     "scaling": scaling.table,
-    "batches": batches.table,  # these two come last, since they tune this process's allocator
-    "airbench": airbench.table,
+    "airbench": airbench.table,  # these two come last, since they tune this process's allocator
+    "batches": batches.table,
 }
 ON_A_GPU = ("fit", "test", "memory", "layer")
 

@@ -1,6 +1,6 @@
 # python -m app fit --config fast/cifar10
 # The least time to 94% accuracy. The net and the recipe follow Jordan's airbench.
-# Result: not run.
+# Result: 6.02% error with up to 6 views, after 14 epochs. See docs/results.md.
 seed_everything: 0
 model:
   class_path: modules.compact.CompactNet
