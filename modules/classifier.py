@@ -159,9 +159,9 @@ class Classifier(LightningModule):
 
     def on_train_start(self) -> None:
         if isinstance(scheduler := self.lr_schedulers(), WarmupDecay):
-            epochs, batches = self.trainer.fit_loop.epoch_progress, self.trainer.fit_loop.epoch_loop.batch_progress
-            mid_epoch = epochs.current.started > epochs.current.processed
-            scheduler.end_after(self._steps_left(batches.current.ready if mid_epoch else 0))
+            loop: Any = self.trainer.fit_loop
+            mid_epoch = loop.epoch_progress.current.started > loop.epoch_progress.current.processed
+            scheduler.end_after(self._steps_left(loop.epoch_loop.batch_progress.current.ready if mid_epoch else 0))
         if self.compile_mode:
             self._training_forward = torch.compile(self.forward, mode=self.compile_mode)
 
