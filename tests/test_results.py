@@ -22,9 +22,7 @@ def test_each_experiment_has_its_seeds_from_0_and_todays_config(group):
     for runs in tables.by_experiment(group):
         assert [run["seed"] for run in runs] == list(range(len(runs)))
         for run in runs:
-            assert group == "techniques" or run["recipe"] == records.recipe(
-                configs.find(run["options"]["config"]).read_bytes()
-            )
+            assert run["recipe"] == records.recipe(configs.find(run["options"]["config"]).read_bytes())
             assert group not in ("paper", "fast") or (len(run["options"]), run["data"]["partial"]) == (1, False)
 
 
