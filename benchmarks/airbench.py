@@ -1,6 +1,5 @@
 """A whole run of fast/cifar10, against the time that a stock net of airbench's shape takes for 400,000 images."""
 
-import json
 import statistics
 import tempfile
 from pathlib import Path
@@ -9,6 +8,7 @@ import torch
 from torch import nn
 
 from app.process import keep_freed_memory
+from app.run_folder import RunFolder
 from benchmarks.stock import bare_step
 from benchmarks.timing import Setup, Table, ratio_cell, take_turns
 from benchmarks.waits import run
@@ -44,7 +44,9 @@ def table(setup: Setup) -> Table:
     folder = tempfile.mkdtemp(prefix="benchmark-", dir="runs")
     flags = ["--config=fast/cifar10", f"--data.root={setup.root}", f"--run_dir={folder}", "--trainer.devices=1"]
     run("-m", "app", "fit", *flags)
-    ours = json.loads(Path(folder, "result.json").read_bytes())["total_seconds"]
+    result = RunFolder.at(Path(folder)).read_result()
+    assert result is not None
+    ours = result["total_seconds"]
     rates |= {form: before[form] + after for form, after in take_turns(rivals, setup.rounds, 1.0).items()}
     for form, turns in rates.items():
         seconds = [IMAGES / BATCH / rate for rate in turns]

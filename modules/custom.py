@@ -22,7 +22,7 @@ class CustomNet(Classifier):
         self.net = net
         images = torch.zeros(2, *self.image_shape)
         self._probe(images, "")
-        for scale in self.train_scales:
+        for scale in sorted({*self.train_scales} - {1}):
             self._probe(shrunk(images, scale), ", which train_scales asks for")
         net.train()
 

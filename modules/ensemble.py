@@ -28,7 +28,7 @@ class _Tally(NamedTuple):
 
     combined: Tensor  # log-probabilities
     total: Tensor  # the logarithm of the probabilities' sum, or of their product
-    votes: Tensor
+    votes: Tensor  # counted and read only when the average is `vote`
 
 
 def is_random(net: nn.Module, images: Tensor) -> bool:
@@ -88,12 +88,12 @@ class Ensemble:
 
     def _added(self, tally: _Tally | None, member: Tensor, count: int) -> _Tally:
         """The tally of `count` members."""
-        votes = F.one_hot(member.argmax(dim=1), member.shape[1])
+        votes = F.one_hot(member.argmax(dim=1), member.shape[1]) if self.average == "vote" else member
         if tally is None:
             return _Tally(member, member, votes)
         if self.average == "geometric":
             total = tally.total + member
-            return _Tally((total / count).log_softmax(dim=1), total, tally.votes + votes)
+            return _Tally((total / count).log_softmax(dim=1), total, votes)
         total = torch.logaddexp(tally.total, member)
         return _Tally(total - math.log(count), total, tally.votes + votes)
 

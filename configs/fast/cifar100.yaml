@@ -1,5 +1,5 @@
 # python -m app fit --config fast/cifar100
-# fast/cifar10's recipe, with a wider last block, cutout and more epochs. It has not been tuned.
+# A recipe like fast/cifar10's, with a wider net, cutout and more epochs. It has not been tuned.
 # Result: 46.91% error with up to 6 views, after 4 epochs on partial data. See docs/results.md.
 seed_everything: 0
 model:

@@ -1,5 +1,5 @@
 # python -m app fit --config fast/svhn
-# fast/cifar10's recipe at half its width, without mirror images. It has not been tuned.
+# A narrow CompactNet with a recipe like fast/cifar10's, without mirror images. It has not been tuned.
 # Result: 5.17% error with up to 3 views, after 5 epochs on partial data. See docs/results.md.
 seed_everything: 0
 model:
